@@ -1,0 +1,1 @@
+"""The front doors: HTTP routes, web page and command line."""

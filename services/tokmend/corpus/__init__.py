@@ -1,0 +1,1 @@
+"""The text that a job learns from and is measured on."""

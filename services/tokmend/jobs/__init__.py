@@ -1,0 +1,1 @@
+"""Requests, job records and where they are stored."""

@@ -1,0 +1,79 @@
+"""What a user asks for. The command line, the HTTP API and Python all build this one value."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from tokmend.record import Record
+
+Name = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00-\x1f]+$")]
+Sources = Annotated[tuple[Name, ...], Field(max_length=1000)]
+RepoId = Annotated[
+    str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,95}/[A-Za-z0-9_][A-Za-z0-9._-]{0,95}$")
+]
+Strategy = Literal["extend", "in-place"]
+RegexMode = Literal["scoped", "portable", "keep"]
+
+
+class JobOptions(Record):
+    """How to repair: everything in a request but the model, the script and the destination."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    language: Name | None = None
+    """A language's code or English name. Required for Latin."""
+    corpus: Sources = ()
+    """Text in the target script. Without it, FineWeb-2 or the lexicon is used."""
+    replay: Sources = ()
+    """English text that keeps the model's English in place."""
+    parallel: tuple[Name, Name] | None = None
+    """Target text and its English translation, line by line. Only ever measured on."""
+    new_tokens: int | None = Field(default=None, ge=0, le=500_000)
+    """The most tokens to add. The default comes from the forecast."""
+    strategy: Strategy = "extend"
+    """`extend` grows the vocabulary; `in-place` reuses the ids of unreachable tokens."""
+    regex: RegexMode = "scoped"
+    """`scoped` changes the pattern for the target only; `portable` takes one of llama.cpp's."""
+    rename_specials: bool = False
+    """Give safe names to unused special tokens that collide with real text."""
+    tokenizer_only: bool = False
+    """Stop at the tokenizer, and leave the weights out."""
+    exclude_tokens: Name | None = None
+    """A text file, one entry a line. No new token will contain an entry."""
+    allow_ascii: bool = False
+    """Let new tokens be all ASCII, which changes the ids of English and code."""
+    budget_seconds: float | None = Field(default=None, ge=0, le=30 * 24 * 3600)
+    """Time for initialising and calibrating. The default follows the device and the model."""
+    control: bool = False
+    """Also train the original tokenizer for the same time, and compare with it."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    price: float | None = Field(default=None, ge=0, le=1e9)
+    """The price of a million tokens, for the forecast."""
+    hold: bool = False
+    """Wait for approval before the push, whatever the verdict."""
+    force_push: bool = False
+    """Push even when the verdict is `worse` or `unmeasured`."""
+
+    @model_validator(mode="after")
+    def _check_publication(self) -> Self:
+        if self.hold and self.force_push:
+            raise ValueError("hold and force_push contradict each other; give only one")
+        return self
+
+
+class JobRequest(JobOptions):
+    """One model to diagnose or repair."""
+
+    model: Name
+    """A Hub id, with `@revision` if wanted, or a folder."""
+    script: Name | None = None
+    """Unicode script names or ISO 15924 codes, joined by commas. Optional for a diagnosis."""
+    kind: Literal["repair", "diagnose"] = "repair"
+    push: RepoId | None = None
+    """The new, private Hub repo to create."""
+
+    @model_validator(mode="after")
+    def _check_script(self) -> Self:
+        if self.kind == "repair" and self.script is None:
+            raise ValueError("a repair needs a script, such as Devanagari")
+        return self

@@ -1,0 +1,1 @@
+"""Checkpoints, row initialisation, calibration and evaluation. The only user of torch."""

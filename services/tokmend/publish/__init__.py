@@ -1,0 +1,1 @@
+"""The output repo, its card and licence, and the push to the Hub."""

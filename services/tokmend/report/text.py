@@ -1,0 +1,19 @@
+"""The text that a job used."""
+
+from typing import Literal
+
+from tokmend.record import Record
+
+TextKind = Literal["corpus", "fineweb-2", "lexicon"]
+
+
+class TextUsed(Record):
+    kind: TextKind
+    sources: tuple[str, ...]
+    digest: str
+    """Identifies the text itself, whatever files it came in."""
+    train_bytes: int
+    held_out_bytes: int
+    held_out_from: Literal["same-text", "built-in-sample", "none"]
+    notes: tuple[str, ...] = ()
+    """Any sampling or pruning that bounded the work."""

@@ -1,0 +1,173 @@
+"""What was wrong with a tokenizer, what changed, and the proof."""
+
+from typing import Literal
+
+from tokmend.jobs.request import RegexMode, Strategy
+from tokmend.record import Record
+from tokmend.report.source import Source
+from tokmend.report.text import TextUsed
+
+Family = Literal["byte-level-bpe", "sentencepiece-bpe", "unigram", "wordpiece", "bytes"]
+FindingCode = Literal[
+    "marks-split",
+    "joiners-split",
+    "sparse-vocabulary",
+    "unreachable-tokens",
+    "byte-fallback",
+    "unknown-tokens",
+    "lossy-round-trip",
+    "special-collision",
+]
+
+
+class Example(Record):
+    text: str
+    pieces: tuple[str, ...]
+    """The text as it is cut. A part of a character is shown as bytes, like `<0xE0>`."""
+
+
+class Finding(Record):
+    code: FindingCode
+    message: str
+    example: Example
+
+
+class ForecastPoint(Record):
+    """What one vocabulary size would save and cost. A page is 3,000 characters."""
+
+    new_tokens: int
+    tokens: int
+    saving: float
+    """The share of the original's tokens that is saved."""
+    premium: float | None
+    added_parameters: int | None
+    added_parameter_share: float | None
+    kv_bytes_per_page: int | None
+    context_characters: int | None
+    cost_per_1000_pages: float | None
+
+
+class ScriptRank(Record):
+    """How one script is served, estimated from built-in sample text."""
+
+    script: str
+    language: str
+    speakers: int
+    premium: float
+    unknown_share: float
+    codes: tuple[FindingCode, ...]
+
+
+class Recommendation(Record):
+    action: Literal["repair", "nothing-to-repair"]
+    message: str
+    strategy: Strategy | None = None
+    new_tokens: int | None = None
+
+
+class Diagnosis(Record):
+    format_version: Literal[1] = 1
+    source: Source
+    family: Family
+    scripts: tuple[str, ...]
+    """With no script named, the worst-served one of `ranking`."""
+    language: str | None
+    measured_on: Literal["parallel", "held-out", "built-in-sample"]
+    estimate: bool
+    """Whether the figures rest on the built-in sample, which is about a page long."""
+    characters: int
+    tokens: int
+    floor_tokens: int
+    """Pre-tokens: no vocabulary can need fewer tokens while the pattern stays."""
+    repaired_floor_tokens: int
+    english_tokens: int | None
+    premium: float | None
+    """Target tokens over English tokens, on `parallel` or else estimated on the sample."""
+    premium_estimate: bool
+    pattern_share: float
+    """Of the tokens above the repaired floor, the share that only a new pattern can remove."""
+    vocabulary_share: float
+    characters_per_token: float
+    byte_fallback_share: float
+    unknown_share: float
+    findings: tuple[Finding, ...]
+    recommendation: Recommendation
+    forecast: tuple[ForecastPoint, ...] = ()
+    """The first point is the untouched tokenizer."""
+    text: TextUsed | None = None
+    """What the forecast, and any repair, learns from."""
+    ranking: tuple[ScriptRank, ...] = ()
+
+
+class PromiseCheck(Record):
+    number: int
+    name: str
+    status: Literal["kept", "broken", "waived", "not-applicable"]
+    detail: str
+
+
+class TokenCounts(Record):
+    """Tokens that one text needs before and after."""
+
+    text: str
+    """What the text is, such as `held-out` or a language's name."""
+    estimate: bool
+    before: int
+    after: int
+
+
+class Replacement(Record):
+    id: int
+    old_token: str
+    new_token: str
+
+
+class Rebuild(Record):
+    """A tokenizer's repair. It names no model, because models that share a tokenizer share it."""
+
+    strategy: Strategy
+    regex: RegexMode
+    pattern_before: str | None
+    pattern_after: str | None
+    llama_cpp_pre_tokenizer: str | None
+    """The built-in llama.cpp type that `regex: portable` took."""
+    vocabulary_before: int
+    vocabulary_after: int
+    new_tokens: int
+    woken_ids: tuple[int, ...]
+    """Tokens that no text could produce before, and some text now does."""
+    stranded_ids: tuple[int, ...]
+    """Tokens that no text produces any more."""
+    recycled_ids: tuple[int, ...]
+    renamed_specials: tuple[Replacement, ...]
+    target: TokenCounts
+    premium_before: float | None
+    premium_after: float | None
+    byte_fallback_share_after: float
+    unknown_share_after: float
+    examples_before: tuple[Example, ...]
+    examples_after: tuple[Example, ...]
+    neighbours: tuple[TokenCounts, ...]
+    """Other languages that are written in the target's characters."""
+    other_scripts_changed: tuple[str, ...]
+    """Empty unless an option gave promise 1 up."""
+    notes: tuple[str, ...] = ()
+
+
+class NewToken(Record):
+    id: int
+    text: str
+    kind: Literal["new", "recycled", "woken"]
+    count: int
+    """How often the repaired tokenizer produces it on the training text."""
+    old_ids: tuple[int, ...]
+    """What the original tokenizer made of the same bytes."""
+
+
+class NewTokens(Record):
+    """new_tokens.json: every id whose rows must be initialised."""
+
+    format_version: Literal[1] = 1
+    total_count: int
+    """All tokens of the training text under the repaired tokenizer, old ones included."""
+    tokens: tuple[NewToken, ...]

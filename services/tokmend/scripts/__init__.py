@@ -1,0 +1,1 @@
+"""Unicode scripts, their languages and their sample text."""

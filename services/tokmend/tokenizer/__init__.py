@@ -1,0 +1,1 @@
+"""tokenizer.json as a typed value: diagnosis, repairs and proof. No torch."""

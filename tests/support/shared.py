@@ -1,0 +1,25 @@
+"""Real text and real tokenizers from the optional ../shared folder."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+
+
+def shared(relative):
+    """A path in ../shared. Without it a test skips, or fails in CI."""
+    path = SHARED / relative
+    if not path.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs ../shared/{relative}")
+    return path
+
+
+def real_tokenizer(name):
+    """A folder with the tokenizer of qwen3, llama3_1, llama2 or gemma3."""
+    cache = ROOT / ".cache" / "tokenizers"
+    subprocess.run([shared("tools/fetch-tokenizers"), cache, name], check=True)
+    return cache / name

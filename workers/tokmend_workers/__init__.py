@@ -1,0 +1,1 @@
+"""The Celery app, the stage supervisor and the reconciler."""
