@@ -1,0 +1,45 @@
+"""The `tokmend` command. A subcommand's module is imported only when it is the one chosen."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from tokmend import __version__
+from tokmend.errors import InputError, TokmendError
+
+COMMANDS = {
+    "diagnose": "find out why a tokenizer wastes tokens on a script",
+    "repair": "repair a model on this machine, with no server",
+    "compare": "show the ways to repair, side by side",
+    "verify": "check a repaired model against the promises",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 0 when done, 1 when it failed, 2 for bad input."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    args = _parser(chosen=arguments[0] if arguments else None).parse_args(arguments)
+    try:
+        status: int = args.run(args)
+    except TokmendError as error:
+        print(f"tokmend: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tokmend", description="Repair a language model's tokenizer for a script."
+    )
+    parser.add_argument("--version", action="version", version=f"tokmend {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
