@@ -21,6 +21,7 @@ class Source(Record):
     revision: str | None
     """The pinned commit; None for a folder."""
     files: tuple[str, ...]
+    """Every file of a Hub repo. A folder's subfolders are named whole, like `onnx/`."""
     model_type: str | None = None
     shape: Shape | None = None
     """None where there is only a tokenizer."""

@@ -1,0 +1,66 @@
+"""What each file of a model repo is, told by its name."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+SINGLE_WEIGHTS = "model.safetensors"
+WEIGHTS_INDEX = "model.safetensors.index.json"
+CHAT_TEMPLATES_FOLDER = "additional_chat_templates"
+PICKLE_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
+
+_WEIGHT_SUFFIXES = (
+    *PICKLE_SUFFIXES,
+    *(".safetensors", ".gguf", ".onnx", ".onnx_data", ".h5", ".msgpack", ".ot", ".tflite", ".npz"),
+    ".index.json",
+)
+_SMALL_SUFFIXES = {"", ".json", ".txt", ".md", ".jinja", ".py"}
+_VOCABULARY = re.compile(
+    r"vocab\.(json|txt|bpe)|merges\.txt|added_tokens\.json|tekken\.json|encoder\.json|bpe\.codes"
+    r"|[^/]+\.(model(\.v\w+)?|spm|tiktoken)"
+)
+_LICENCE = re.compile(
+    r"[^/]*(licen[sc]e|notice|copying|use[_-]policy|terms)[^/.]*(\.(txt|md|rst|pdf|html))?",
+    re.IGNORECASE,
+)
+
+
+def is_weights(name: str) -> bool:
+    return name.endswith(_WEIGHT_SUFFIXES)
+
+
+def is_vocabulary(name: str) -> bool:
+    """Whether this is a copy of the vocabulary in some format other than tokenizer.json."""
+    return _VOCABULARY.fullmatch(name) is not None
+
+
+def is_licence(name: str) -> bool:
+    return _LICENCE.fullmatch(name) is not None
+
+
+def is_chat_template(name: str) -> bool:
+    return name.startswith(("chat_template.", f"{CHAT_TEMPLATES_FOLDER}/"))
+
+
+def is_small(name: str) -> bool:
+    """Whether a job reads this file or may carry it over. Weights, images and data are not."""
+    if is_vocabulary(name) or is_licence(name) or is_chat_template(name):
+        return True
+    is_plain = "/" not in name and not name.startswith(".") and not is_weights(name)
+    return is_plain and PurePosixPath(name).suffix in _SMALL_SUFFIXES
+
+
+def has_tokenizer(names: Iterable[str]) -> bool:
+    whole = ("tokenizer.json", "tokenizer_config.json")
+    return any(name in whole or is_vocabulary(name) for name in names)
+
+
+def list_folder(folder: Path) -> tuple[str, ...]:
+    """A folder's visible files. Subfolders can be vast, so each is named whole, like `runs/`."""
+    names = []
+    for path in folder.iterdir():
+        if path.name == CHAT_TEMPLATES_FOLDER and path.is_dir():
+            names += [f"{path.name}/{template.name}" for template in path.glob("*.jinja")]
+        elif not path.name.startswith(".") and path.exists():
+            names.append(f"{path.name}/" if path.is_dir() else path.name)
+    return tuple(sorted(names))

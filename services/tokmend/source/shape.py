@@ -1,0 +1,75 @@
+"""A model's sizes, from its config and the headers of its weights."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tokmend.errors import InputError
+from tokmend.report.source import Shape
+
+Config = Mapping[str, Any]
+
+_MAX_HEADER_BYTES = 100_000_000  # The safetensors format's own limit.
+
+
+def read_shape(config: Config, parameters: int | None) -> Shape | None:
+    config = {**config, **(config.get("text_config") or {})}
+    rows = _size(config, "vocab_size")
+    hidden_size = _size(config, "hidden_size", "n_embd", "d_model", "dim", "n_embed")
+    if rows is None or hidden_size is None:
+        return None
+    return Shape(
+        parameters=parameters,
+        rows=rows,
+        hidden_size=_size(config, "embedding_size", "word_embed_proj_dim") or hidden_size,
+        # transformers 4 leaves the key out of a saved config exactly when it is true.
+        tied=bool(config.get("tie_word_embeddings", True)),
+        kv_bytes_per_token=_kv_bytes_per_token(config, hidden_size),
+        context_tokens=_size(config, "max_position_embeddings", "n_positions", "max_seq_len"),
+    )
+
+
+def count_parameters(paths: Iterable[Path]) -> int:
+    return sum(math.prod(tensor["shape"]) for path in paths for tensor in _read_header(path))
+
+
+def _read_header(path: Path) -> list[dict[str, Any]]:
+    """Each tensor's entry in a safetensors file, which must be whole."""
+    try:
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(length)) if length <= _MAX_HEADER_BYTES else None
+        if isinstance(header, dict):
+            tensors = [entry for name, entry in header.items() if name != "__metadata__"]
+            end = max((tensor["data_offsets"][1] for tensor in tensors), default=0)
+            if 8 + length + end <= path.stat().st_size:
+                return tensors
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    message = f"{path} is not a whole safetensors file; download it again (with git, `lfs pull`)"
+    raise InputError("model-damaged", message)
+
+
+def _kv_bytes_per_token(config: Config, hidden_size: int) -> int | None:
+    layers = _size(
+        config, "num_decoder_layers", "decoder_layers", "num_hidden_layers", "n_layer", "num_layers"
+    )
+    heads = _size(config, "num_attention_heads", "n_head", "num_heads", "decoder_attention_heads")
+    is_masked = any(name.endswith("ForMaskedLM") for name in config.get("architectures") or ())
+    if layers is None or heads is None or is_masked:
+        return None
+    if latent := _size(config, "kv_lora_rank"):
+        values = latent + (_size(config, "qk_rope_head_dim") or 0)
+    else:
+        kv_heads = 1 if config.get("multi_query") else _size(config, "num_key_value_heads") or heads
+        values = 2 * kv_heads * (_size(config, "head_dim", "d_kv") or hidden_size // heads)
+    dtype = config.get("dtype") or config.get("torch_dtype")
+    return layers * values * (2 if dtype in ("bfloat16", "float16") else 4)
+
+
+def _size(config: Config, *keys: str) -> int | None:
+    """The first of these keys that the config sets: each architecture has its own names."""
+    values = (config.get(key) for key in keys)
+    return next((value for value in values if isinstance(value, int) and value > 0), None)

@@ -1,0 +1,143 @@
+"""Refuse, before any long work, a model that tokmend cannot repair."""
+
+import ast
+import functools
+import importlib.util
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tokmend.errors import InputError
+from tokmend.report.source import Source
+from tokmend.source.fetch import fetch_file, fetch_json, weight_files
+from tokmend.source.files import PICKLE_SUFFIXES, has_tokenizer
+from tokmend.source.metadata import fetch_metadata, strings
+
+_LANGUAGE_MODEL_HEADS = (
+    "ForCausalLM",
+    "LMHeadModel",
+    "ForMaskedLM",
+    "ForPreTraining",
+    "ForConditionalGeneration",
+)
+_OTHER_MODALITIES = ("vision_config", "audio_config", "num_mel_bins")
+
+
+def check_support(source: Source, config: Mapping[str, Any], *, need_weights: bool) -> None:
+    cause = None
+    if need_weights:
+        cause = _weights_fault(source, config) or _architecture_fault(config)
+    tokenizer_cause = _tokenizer_fault(source)
+    if cause is None and tokenizer_cause is None:
+        return
+    if base := _base_model(source):
+        way_out = f"repair its base model, {base}, instead"
+    else:
+        way_out = "give a language model with full-precision safetensors that transformers loads"
+    if tokenizer_cause is None:
+        way_out += ", or pass --tokenizer-only"
+    raise InputError("model-unsupported", f"{source.model} {cause or tokenizer_cause}; {way_out}")
+
+
+def _weights_fault(source: Source, config: Mapping[str, Any]) -> str | None:
+    weights = weight_files(source)
+    if not weights:
+        return _other_format(source) or "has no weights"
+    if quantization := config.get("quantization_config") or config.get("quantization"):
+        return f"is quantised ({_name_quantization(quantization)})"
+    if missing := [name for name in ("config.json", *weights) if name not in source.files]:
+        return f"lacks {missing[0]}"
+    return None
+
+
+def _other_format(source: Source) -> str | None:
+    if "adapter_config.json" in source.files:
+        return "is only an adapter"
+    if any(name.endswith(".gguf") for name in source.files):
+        return "has only GGUF weights"
+    if any(name.endswith(PICKLE_SUFFIXES) for name in source.files):
+        return "has only pickle weights, which are never loaded"
+    return None
+
+
+def _name_quantization(settings: Any) -> str:
+    if not isinstance(settings, dict):
+        return str(settings)
+    bits = settings.get("bits") or next((n for n in (4, 8) if settings.get(f"load_in_{n}bit")), 0)
+    parts = (bits and f"{bits}-bit", settings.get("quant_method"))
+    return " ".join(str(part) for part in parts if part) or "by an unnamed method"
+
+
+def _architecture_fault(config: Mapping[str, Any]) -> str | None:
+    model_type = config.get("model_type")
+    shipped = [
+        str(target).rpartition(".")[2]
+        for loader, target in (config.get("auto_map") or {}).items()
+        if loader.startswith("AutoModel")
+    ]
+    # Phi-3 and others still ship the code that transformers has since taken in.
+    if config.get("auto_map") and not all(map(_transformers_has, [model_type, *shipped])):
+        return "needs remote code, which is never run"
+    if not _transformers_has(model_type):
+        return f"has the model type {model_type!r}, which the installed transformers lacks"
+    if any(config.get(key) for key in _OTHER_MODALITIES):
+        return "takes images or sound as well as text"
+    names = strings(config.get("architectures"))
+    is_bare_seq2seq = config.get("is_encoder_decoder") and all("For" not in name for name in names)
+    if names and not is_bare_seq2seq and not any(n.endswith(_LANGUAGE_MODEL_HEADS) for n in names):
+        return f"is a {names[0]}, not a causal, masked or encoder-decoder language model"
+    return None
+
+
+def _transformers_has(name: object) -> bool:
+    """Whether the Auto classes list a model type or a class. Importing them would take seconds."""
+    table = _auto_table()
+    return table is None or f'"{name}"' in table
+
+
+@functools.cache
+def _auto_table() -> str | None:
+    spec = importlib.util.find_spec("transformers")
+    if spec is None or spec.origin is None:
+        return None
+    path = Path(spec.origin).parent / "models" / "auto" / "modeling_auto.py"
+    return path.read_text("utf-8") if path.is_file() else None
+
+
+def _tokenizer_fault(source: Source) -> str | None:
+    if not has_tokenizer(source.files):
+        other_format = _other_format(source)
+        return f"{other_format}, and no tokenizer files" if other_format else "has no tokenizer"
+    auto_map = fetch_json(source, "tokenizer_config.json").get("auto_map")
+    classes = strings(auto_map.get("AutoTokenizer") if isinstance(auto_map, dict) else auto_map)
+    if not all(_is_empty_class(source, name) for name in classes):
+        return "needs remote code for its tokenizer, which is never run"
+    return None
+
+
+def _is_empty_class(source: Source, name: str) -> bool:
+    """Whether `module.Class` adds nothing to a stock class, as in tokmend's own Qwen2 outputs."""
+    filename = name.rpartition(".")[0] + ".py"
+    if filename not in source.files:
+        return False
+    try:
+        module = ast.parse(fetch_file(source, filename).read_bytes())
+    except (SyntaxError, ValueError):
+        return False
+    return any(isinstance(node, ast.ClassDef) for node in module.body) and _is_inert(module.body)
+
+
+def _is_inert(statements: list[ast.stmt]) -> bool:
+    return all(
+        isinstance(node, ast.Pass)
+        or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+        or (isinstance(node, ast.ImportFrom) and (node.module or "").startswith("transformers"))
+        or (isinstance(node, ast.ClassDef) and _is_inert(node.body))
+        for node in statements
+    )
+
+
+def _base_model(source: Source) -> str | None:
+    named = strings(fetch_metadata(source).get("base_model"))
+    named += strings(fetch_json(source, "adapter_config.json").get("base_model_name_or_path"))
+    return " ".join(named[0].split()) if named else None
