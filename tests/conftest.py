@@ -1,0 +1,12 @@
+import pytest
+
+from tests.support.hub import StandInHub
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path_factory):
+    """A stand-in Hub that this process and its children use, with an empty cache."""
+    monkeypatch.setattr("tokmend.hub.WAITS_SECONDS", (0.01,) * 7)
+    with StandInHub() as hub:
+        hub.use_in_this_process(monkeypatch, tmp_path_factory.mktemp("hf-home"))
+        yield hub
