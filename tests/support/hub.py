@@ -29,10 +29,12 @@ class Account:
     organisations: dict = field(default_factory=dict)
     """Each organisation's name, and the account's role in it."""
     token_role: str = "write"
+    scopes: tuple = ()
+    """The owners that a token of role `fineGrained` may write to."""
 
     def may_write(self, owner):
         is_writer = owner == self.name or self.organisations.get(owner) in ("write", "admin")
-        return is_writer and self.token_role == "write"
+        return is_writer and (self.token_role == "write" or owner in self.scopes)
 
     def belongs_to(self, owner):
         return owner == self.name or owner in self.organisations
@@ -69,7 +71,7 @@ class Repo:
 
 @dataclass
 class _Fault:
-    kind: int | str
+    kind: object
     pattern: str
     times: int
     headers: dict
@@ -135,6 +137,9 @@ class StandInHub:
             repo.commit({".gitattributes": b"*.safetensors filter=lfs\n"} | content)
         return repo
 
+    def add_dataset(self, repo_id, files, **settings):
+        return self.add_model(f"datasets/{repo_id}", files=files, **settings)
+
     def record_commit(self, repo, summary, files):
         sha = repo.commit(files)
         self.commits.append(Commit(repo.id, sha, summary, tuple(sorted(files))))
@@ -143,13 +148,17 @@ class StandInHub:
     def fail(self, kind, pattern="", times=1, headers=None):
         """Spoil the next requests whose `METHOD /path` holds a match of `pattern`.
 
-        `kind` is a status, `drop` (hang up), `drop-after` (do the work, then hang up) or `stall`.
+        `kind` is a status, `drop` (hang up), `drop-after` (do the work, then hang up), `stall`,
+        or a function to call before the request is answered.
         """
         self._faults.append(_Fault(kind, pattern, times, headers or {}))
 
     def fail_at_random(self, rate, seed=0):
         """Spoil this share of all requests with 429, 500 and both kinds of drop."""
         self._fault_rate, self._random = rate, random.Random(seed)
+
+    def recover(self):
+        self._faults, self._fault_rate = [], 0.0
 
     def next_fault(self, request):
         """The kind and headers of the fault that this request meets, if any."""
@@ -168,8 +177,7 @@ class StandInHub:
 
     def use_in_this_process(self, monkeypatch, home):
         """huggingface_hub reads its variables once, on import, so its constants are set too."""
-        import huggingface_hub.hf_api
-        from huggingface_hub import constants
+        from huggingface_hub import constants, file_download, hf_api
 
         for name, value in self.environment(home).items():
             monkeypatch.setenv(name, value)
@@ -184,4 +192,7 @@ class StandInHub:
         }
         for name, value in settings.items():
             monkeypatch.setattr(constants, name, value)
-        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", self.url)
+            # Before version 1, this module keeps copies of some.
+            monkeypatch.setattr(file_download, name, value, raising=False)
+        monkeypatch.setattr(hf_api.api, "endpoint", self.url)
+        assert file_download.hf_hub_url("a/b", "c").startswith(self.url)

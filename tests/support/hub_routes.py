@@ -21,6 +21,9 @@ ROUTES = {
     f"GET /api/models/{ID}/auth-check": "auth_check",
     f"GET /api/models/{ID}/tree/(?P<revision>[^/]+)(?:/(?P<folder>.+))?": "tree",
     f"(?:GET|HEAD) /{ID}/resolve/(?P<revision>[^/]+)/(?P<name>.+)": "download",
+    "GET /api/(?P<id>datasets/[^/]+/[^/]+)/revision/(?P<revision>.+)": "model_info",
+    "GET /api/(?P<id>datasets/[^/]+/[^/]+)/tree/(?P<revision>[^/]+)(?:/(?P<folder>.+))?": "tree",
+    "GET /(?P<id>datasets/[^/]+/[^/]+)/resolve/(?P<revision>[^/]+)/(?P<name>.+)": "download_range",
     "POST /api/repos/create": "create",
     "POST /api/validate-yaml": "validate_card",
     f"PUT /api/models/{ID}/settings": "change_settings",
@@ -73,10 +76,12 @@ class Handler(BaseHTTPRequestHandler):
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         self.account = self.hub.accounts.get(token)
         fault, headers = self.hub.next_fault(request)
+        if callable(fault):
+            fault()
         if fault == "stall":
             self.rfile.read(1)  # Returns when the client gives up.
         elif isinstance(fault, int):
-            self.send(Reply({"error": "injected"}, fault, headers))
+            self.send(Reply(b"<html>A page from a gateway</html>", fault, headers))
         elif fault != "drop" and len(self.body) == length:
             reply = self.route(request)
             if fault != "drop-after":
@@ -152,7 +157,11 @@ class Handler(BaseHTTPRequestHandler):
             raise refusal(401, "Invalid credentials in Authorization header")
         roles = self.account.organisations
         organisations = [{"name": name, "roleInOrg": role} for name, role in roles.items()]
-        auth = {"accessToken": {"role": self.account.token_role}}
+        scoped = [
+            {"entity": {"name": name}, "permissions": ["repo.write"]}
+            for name in self.account.scopes
+        ]
+        auth = {"accessToken": {"role": self.account.token_role, "fineGrained": {"scoped": scoped}}}
         return Reply({"name": self.account.name, "orgs": organisations, "auth": auth})
 
     def list_models(self):
@@ -209,6 +218,11 @@ class Handler(BaseHTTPRequestHandler):
             reply = Reply(data, 200, {"ETag": f'"{hashlib.sha256(data).hexdigest()}"'})
         reply.headers["X-Repo-Commit"] = sha
         return reply
+
+    def download_range(self, id, revision, name):
+        reply = self.download(id, revision, name)
+        first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+        return Reply(reply.body[first : last + 1], 206) if reply.status == 200 else reply
 
     def create(self):
         request = json.loads(self.body)

@@ -1,26 +1,19 @@
 """The metadata at the top of a source's model card."""
 
 import re
+from pathlib import Path
 from typing import Any
-
-from tokmend.report.source import Source
-from tokmend.source.fetch import fetch_file
 
 CARD = "README.md"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
 
 
-def fetch_metadata(source: Source) -> dict[str, Any]:
-    if CARD not in source.files:
-        return {}
-    return parse_metadata(fetch_file(source, CARD).read_text("utf-8-sig", errors="replace"))
-
-
-def parse_metadata(card: str) -> dict[str, Any]:
-    """The card's YAML header; empty where it has none or a broken one, as on the Hub."""
+def read_metadata(folder: Path) -> dict[str, Any]:
+    """The card's YAML header; empty where there is none or a broken one, as on the Hub."""
     import yaml
 
-    header = _FRONT_MATTER.match(card)
+    card = folder / CARD
+    header = card.is_file() and _FRONT_MATTER.match(card.read_text("utf-8-sig", errors="replace"))
     try:
         metadata = yaml.safe_load(header[1]) if header else None
     except (yaml.YAMLError, ValueError):

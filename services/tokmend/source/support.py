@@ -11,7 +11,7 @@ from tokmend.errors import InputError
 from tokmend.report.source import Source
 from tokmend.source.fetch import fetch_file, fetch_json, weight_files
 from tokmend.source.files import PICKLE_SUFFIXES, has_tokenizer
-from tokmend.source.metadata import fetch_metadata, strings
+from tokmend.source.metadata import CARD, read_metadata, strings
 
 _LANGUAGE_MODEL_HEADS = (
     "ForCausalLM",
@@ -138,6 +138,7 @@ def _is_inert(statements: list[ast.stmt]) -> bool:
 
 
 def _base_model(source: Source) -> str | None:
-    named = strings(fetch_metadata(source).get("base_model"))
+    card = read_metadata(fetch_file(source, CARD).parent) if CARD in source.files else {}
+    named = strings(card.get("base_model"))
     named += strings(fetch_json(source, "adapter_config.json").get("base_model_name_or_path"))
     return " ".join(named[0].split()) if named else None

@@ -1,0 +1,55 @@
+"""Whether the Hub token may create a repo, asked without creating one."""
+
+from typing import TYPE_CHECKING, Any
+
+from tokmend import hub
+from tokmend.errors import InputError
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
+
+_WRITING_ROLES = ("contributor", "write", "admin")
+
+
+def check_write_access(repo: str) -> None:
+    owner = repo.partition("/")[0]
+    account = hub.call(_fetch_account, "the account of HF_TOKEN")
+    if account is not None and (cause := _obstacle(account, owner)):
+        message = f"cannot create {repo}: {cause}; set HF_TOKEN to a token that writes to {owner}"
+        raise InputError("push-forbidden", message)
+
+
+def _fetch_account(api: "HfApi") -> dict[str, Any] | None:
+    """Empty without a valid token. None where the Hub, such as a mirror, does not say."""
+    from huggingface_hub import get_session
+    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+
+    response = get_session().get(f"{api.endpoint}/api/whoami-v2", headers=build_hf_headers())
+    if response.status_code in (401, 404):
+        return {} if response.status_code == 401 else None
+    hf_raise_for_status(response)
+    return dict(response.json())
+
+
+def _obstacle(account: dict[str, Any], owner: str) -> str | None:
+    if not account:
+        return "there is no valid Hub token"
+    token = (account.get("auth") or {}).get("accessToken") or {}
+    roles = {org["name"].lower(): org.get("roleInOrg") for org in account.get("orgs") or ()}
+    roles[account["name"].lower()] = "admin"
+    if token.get("role") == "read":
+        return "the token can only read"
+    if token.get("role") == "fineGrained":
+        return None if _is_scoped_to(token, owner) else "the token is not scoped to write there"
+    # The Hub leaves a role out for some kinds of token, which proves nothing either way.
+    if roles.get(owner.lower(), "none") not in (*_WRITING_ROLES, None):
+        return f"{account['name']} may not write there"
+    return None
+
+
+def _is_scoped_to(token: dict[str, Any], owner: str) -> bool:
+    return any(
+        scope.get("entity", {}).get("name", "").lower() == owner.lower()
+        and any(right.startswith("repo.") and "write" in right for right in scope["permissions"])
+        for scope in (token.get("fineGrained") or {}).get("scoped", ())
+    )

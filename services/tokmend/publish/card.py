@@ -1,0 +1,69 @@
+"""The model card: a report as Markdown, under metadata that the Hub understands."""
+
+import re
+from collections.abc import Mapping
+from importlib import resources
+from typing import Any
+
+import jinja2
+import yaml
+
+from tokmend.publish import markdown
+from tokmend.publish.licence import Terms
+from tokmend.report import Report, figures, tables, wording
+from tokmend.source.metadata import strings
+
+TAG = "tokmend"
+"""Marks every output on the Hub, so that a batch can pass over it."""
+
+_INHERITED = ("license", "license_name", "license_link")
+_LANGUAGE_CODE = re.compile(r"([a-z]{2,3})(?:[-_]\w+)*")
+_DATASET = re.compile(r"hf://datasets/([\w.-]+/[\w.-]+)")
+
+
+def render_card(
+    report: Report,
+    *,
+    source_metadata: Mapping[str, Any],
+    terms: Terms,
+    left_out: Mapping[str, str],
+) -> str:
+    """`left_out` gives the reason for each missing source file."""
+    metadata = _metadata(report, source_metadata)
+    environment = jinja2.Environment(
+        finalize=markdown.escape,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(md=markdown, figures=figures, tables=tables, wording=wording)
+    template = resources.files(__package__).joinpath("card.md.jinja").read_text("utf-8")
+    body = environment.from_string(template).render(
+        report=report,
+        terms=terms,
+        licence=", ".join(strings(metadata.get("license_name") or metadata.get("license"))),
+        left_out=left_out,
+    )
+    return f"---\n{yaml.safe_dump(metadata, allow_unicode=True, sort_keys=False)}---\n\n{body}"
+
+
+def _metadata(report: Report, inherited: Mapping[str, Any]) -> dict[str, Any]:
+    source, text = report.diagnosis.source, report.diagnosis.text
+    has_weights = report.verdict != "tokenizer-only"
+    languages = strings(inherited.get("language"))
+    if code := _LANGUAGE_CODE.fullmatch(report.diagnosis.language or ""):
+        languages.append(code[1])
+    sources = (*(text.sources if text else ()), *report.request.replay)
+    fields = {
+        **{key: inherited.get(key) for key in _INHERITED},
+        "library_name": "transformers",
+        "pipeline_tag": has_weights and inherited.get("pipeline_tag"),
+        "base_model": source.revision and source.model,
+        "base_model_relation": source.revision and has_weights and "finetune",
+        "language": list(dict.fromkeys(languages)),
+        "datasets": sorted({found[1] for name in sources if (found := _DATASET.match(name))}),
+        "tags": [TAG, *(script.lower() for script in report.diagnosis.scripts)],
+        **{key: value for key, value in inherited.items() if str(key).startswith("extra_gated")},
+    }
+    return {key: value for key, value in fields.items() if value}

@@ -1,0 +1,60 @@
+"""Which of a source's other files stay true after a repair, and why the rest do not."""
+
+import json
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from tokmend.report import Report
+from tokmend.source.files import is_chat_template, is_licence, is_vocabulary, is_weights
+
+_NOT_PORTABLE = ("auto_map", "_name_or_path")
+
+
+def carry_over(
+    report: Report, source_files: Path, out: Path, *, written: Collection[str]
+) -> dict[str, str]:
+    """Copy each source file that `written` does not replace, or give the reason not to."""
+    left_out = {}
+    for name in report.diagnosis.source.files:
+        if name in written:
+            continue
+        reason = _reason_to_leave_out(name, report)
+        if reason is None:
+            _copy(source_files / name, out / name)
+        elif "/" in name:
+            left_out[name.partition("/")[0] + "/"] = "a subfolder, which was not repaired"
+        else:
+            left_out[name] = reason
+    return left_out
+
+
+def _reason_to_leave_out(name: str, report: Report) -> str | None:
+    if is_vocabulary(name):
+        return "it holds the old vocabulary, and some loaders would prefer it to tokenizer.json"
+    if is_weights(name):
+        return "weights for the old vocabulary"
+    if name.endswith(".py"):
+        return "remote code, which is never run or shipped"
+    if name == "config.json":
+        shape = report.diagnosis.source.shape
+        fits = shape is not None and report.rebuild.vocabulary_after <= shape.rows
+        return None if fits else "its vocabulary size is that of the old tokenizer"
+    if name == "special_tokens_map.json":
+        return "it has the old names of special tokens" if report.rebuild.renamed_specials else None
+    if name == "generation_config.json" or is_chat_template(name) or is_licence(name):
+        return None
+    if name == ".gitattributes":
+        return "the Hub writes its own"
+    # A folder on the user's disk can hold anything, so only what is known gets published.
+    return "not needed to load the model, and it may describe only the original"
+
+
+def _copy(original: Path, copy: Path) -> None:
+    copy.parent.mkdir(exist_ok=True)
+    config = json.loads(original.read_bytes()) if original.name == "config.json" else {}
+    if any(key in config for key in _NOT_PORTABLE):
+        kept = {key: value for key, value in config.items() if key not in _NOT_PORTABLE}
+        copy.write_text(json.dumps(kept, indent=2) + "\n", encoding="utf-8")
+    else:
+        shutil.copyfile(original, copy)

@@ -1,0 +1,46 @@
+"""The output repo, as a folder."""
+
+import os
+import shutil
+from pathlib import Path
+
+from tokmend.publish.card import render_card
+from tokmend.publish.carry import carry_over
+from tokmend.publish.licence import find_terms, write_notice
+from tokmend.publish.redact import redact
+from tokmend.report import Report
+from tokmend.source.metadata import CARD, read_metadata
+
+REPORT = "report.json"
+
+
+def assemble(
+    out: Path, *, report: Report, source_files: Path, tokenizer: Path, checkpoint: Path | None
+) -> None:
+    """Fill an empty folder with the finished files, what they need of the source's, and a card."""
+    report = redact(report)
+    out.mkdir(parents=True, exist_ok=True)
+    finished = (files_in(checkpoint) if checkpoint else {}) | files_in(tokenizer)
+    generated = {CARD, REPORT}
+    for name in finished.keys() - generated:
+        _link(finished[name], out / name)
+    left_out = carry_over(report, source_files, out, written=generated | finished.keys())
+    metadata, terms = read_metadata(source_files), find_terms(source_files)
+    write_notice(out, terms)
+    report.write(out / REPORT)
+    card = render_card(report, source_metadata=metadata, terms=terms, left_out=left_out)
+    (out / CARD).write_text(card, encoding="utf-8")
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    """Every file under a folder, by its name in a repo."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path for path in paths}
+
+
+def _link(original: Path, link: Path) -> None:
+    link.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(original.resolve(), link)
+    except OSError:  # Another file system, or one without hard links.
+        shutil.copyfile(original, link)

@@ -1,0 +1,157 @@
+"""An output folder as a new, private Hub repo: once, whole, and over nothing else.
+
+A push creates the repo, gates it if the source is gated, and makes one commit. Killed after the
+commit, it finds its own job id in the repo's report.json. Killed before, it finds an empty repo,
+which is its own only if it left a claim on the disk before creating it.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokmend import hub
+from tokmend.errors import InputError
+from tokmend.publish.access import check_write_access
+from tokmend.publish.folder import REPORT, files_in
+from tokmend.publish.licence import find_terms
+from tokmend.report.source import Source
+from tokmend.source.fetch import fetch_small_files
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
+
+
+@dataclass(frozen=True)
+class Pushed:
+    url: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Existing:
+    """What is on the Hub under a name."""
+
+    commit: str
+    private: bool
+    empty: bool
+    report: dict[str, Any]
+    """Its report.json, or nothing where it is not an output of tokmend."""
+
+
+def check_push(repo: str, source: Source, job_id: str) -> None:
+    """Raise the InputError that would stop this job's push, before there is work to lose."""
+    from huggingface_hub.utils import validate_repo_id
+
+    hub.call(lambda _: validate_repo_id(repo), repo)
+    owner, _, name = repo.partition("/")
+    terms = find_terms(fetch_small_files(source))
+    if not terms.allows_name(name):
+        raise InputError(
+            "push-name",
+            f"the licence of {source.model} requires a name that begins with {terms.name_prefix}; "
+            f"push to {owner}/{terms.name_prefix}-{name} instead",
+        )
+    check_write_access(repo)
+    existing = find_existing(repo)
+    if existing is not None and existing.report.get("job_id") != job_id:
+        raise _taken(repo)
+
+
+def push(
+    folder: Path, *, repo: str, source: Source, job_id: str, journal: Path | None = None
+) -> Pushed:
+    """Publish a folder. `journal` holds the claim, and must outlive a failed attempt."""
+    from huggingface_hub import constants
+
+    key = hashlib.sha256(f"{job_id} {repo}".encode()).hexdigest()
+    claim = (journal or Path(constants.HF_HOME) / "tokmend") / f"push-{key}"
+    attempt = partial(
+        _push_once, folder=folder, repo=repo, source=source, job_id=job_id, claim=claim
+    )
+    try:
+        commit = hub.call(attempt, repo)
+    except InputError as error:
+        if error.code != "hub-conflict":
+            raise
+        commit = hub.call(attempt, repo)  # The commit that came first can be our own, delayed.
+    claim.unlink(missing_ok=True)
+    return Pushed(url=f"{constants.ENDPOINT}/{repo}", commit=commit)
+
+
+def find_existing(repo: str) -> Existing | None:
+    try:
+        info = hub.call(lambda api: api.model_info(repo), repo)
+    except InputError as error:
+        if error.code == "hub-not-found":
+            return None
+        raise
+    if info.id.lower() != repo.lower():  # The old name of a renamed repo still leads to it.
+        return Existing(str(info.sha), private=False, empty=False, report={})
+    names = {sibling.rfilename for sibling in info.siblings or ()} - {".gitattributes"}
+    report = _fetch_report(repo, str(info.sha)) if REPORT in names else {}
+    return Existing(str(info.sha), info.private is not False, empty=not names, report=report)
+
+
+def _push_once(
+    api: "HfApi", folder: Path, repo: str, source: Source, job_id: str, claim: Path
+) -> str:
+    """Every attempt looks first, because a call that seemed to fail may have taken effect."""
+    existing = find_existing(repo)
+    if existing is not None and existing.report.get("job_id") == job_id:
+        return existing.commit
+    gated = source.revision is not None and _fetch_gating(source)
+    if existing is None:
+        claim.parent.mkdir(parents=True, exist_ok=True)
+        claim.touch()
+        _create(api, repo, claim)
+        existing = find_existing(repo)
+    if existing is None or not (existing.empty and existing.private and claim.exists()):
+        raise _taken(repo)
+    if gated:
+        api.update_repo_settings(repo, gated=gated)
+    return _commit(api, folder, repo, parent=existing.commit)
+
+
+def _create(api: "HfApi", repo: str, claim: Path) -> None:
+    from huggingface_hub.errors import HfHubHTTPError
+
+    try:
+        api.create_repo(repo, private=True)
+    except HfHubHTTPError as error:
+        if error.response.status_code != 409:
+            raise
+        claim.unlink()  # Someone else came first.
+        raise _taken(repo) from error
+
+
+def _commit(api: "HfApi", folder: Path, repo: str, parent: str) -> str:
+    from huggingface_hub import CommitOperationAdd
+
+    operations = [CommitOperationAdd(name, path) for name, path in files_in(folder).items()]
+    # With its parent named, the commit fails if anything else has reached the repo meanwhile.
+    summary = "Add the model as repaired by tokmend"
+    try:
+        return api.create_commit(repo, operations, commit_message=summary, parent_commit=parent).oid
+    except json.JSONDecodeError as error:
+        # The client parses the answer to its check of the card before it looks at the status.
+        raise ConnectionError("the Hub answered with an error page") from error
+
+
+def _fetch_gating(source: Source) -> Any:
+    return hub.call(lambda api: api.model_info(source.model).gated, f"model {source.model}")
+
+
+def _fetch_report(repo: str, commit: str) -> dict[str, Any]:
+    try:
+        report = json.loads(hub.download(repo, REPORT, commit).read_bytes())
+    except (InputError, ValueError):  # Someone else's gated repo, or their own report.json.
+        return {}
+    return report if isinstance(report, dict) else {}
+
+
+def _taken(repo: str) -> InputError:
+    message = f"{repo} exists, and this job did not create it; push to a new name"
+    return InputError("push-name-taken", message)

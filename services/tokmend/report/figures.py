@@ -1,0 +1,49 @@
+"""How a figure is written, the same in the terminal, on the card and on the page."""
+
+MISSING = "n/a"
+
+
+def count(value: int | None) -> str:
+    """`235270` is `235,270`."""
+    return MISSING if value is None else f"{value:,}"
+
+
+def compact(value: int | None) -> str:
+    """`134515008` is `135M`."""
+    return MISSING if value is None else "".join(_scaled(value, ("", "K", "M", "B", "T")))
+
+
+def size(value: int | None) -> str:
+    """`2104556` bytes are `2.1 MB`."""
+    return MISSING if value is None else " ".join(_scaled(value, ("B", "kB", "MB", "GB", "TB")))
+
+
+def decimal(value: float | None, places: int = 2) -> str:
+    return MISSING if value is None else f"{value:,.{places}f}"
+
+
+def percent(share: float | None) -> str:
+    """`0.733` is `73.3%`."""
+    return MISSING if share is None else f"{share:.1%}"
+
+
+def change(before: float | None, after: float | None) -> str:
+    """From 200 to 50 is `-75.0%`."""
+    return signed(after / before - 1) if before and after is not None else MISSING
+
+
+def signed(share: float) -> str:
+    return f"{share:+z.1%}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _scaled(value: float, units: tuple[str, ...]) -> tuple[str, str]:
+    step = 0
+    while abs(value) >= 999.5 and step < len(units) - 1:
+        value, step = value / 1000, step + 1
+    return f"{value:.3g}", units[step]

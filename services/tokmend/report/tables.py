@@ -1,0 +1,122 @@
+"""A report's tables as plain text, for each view to draw in its own way."""
+
+from dataclasses import dataclass
+
+from tokmend.report import Report
+from tokmend.report.figures import MISSING, change, compact, count, decimal, percent, signed
+from tokmend.report.quality import Evaluation, Loss
+from tokmend.report.tokenizer import Rebuild, TokenCounts
+
+Row = tuple[str, ...]
+
+_TEXTS = {"target": "Target language", "english": "English", "code": "Code"}
+_VERIFIED, _BROKEN, _UNCHECKED = "verified in this job", "known not to work", "not checked"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Row
+    rows: tuple[Row, ...]
+
+
+def tokens(report: Report) -> Table:
+    diagnosis, rebuild = report.diagnosis, report.rebuild
+    rows = [_counts(rebuild.target, f"Tokens on {rebuild.target.text}")]
+    if rebuild.premium_before is not None:
+        label = _marked("Tokens per English token", diagnosis.premium_estimate)
+        before, after = rebuild.premium_before, rebuild.premium_after
+        rows.append((label, decimal(before), decimal(after), change(before, after)))
+    shares = {
+        "Byte fallback": (diagnosis.byte_fallback_share, rebuild.byte_fallback_share_after),
+        "Unknown tokens": (diagnosis.unknown_share, rebuild.unknown_share_after),
+    }
+    rows += [(name, percent(a), percent(b), "") for name, (a, b) in shares.items() if a or b]
+    sizes = rebuild.vocabulary_before, rebuild.vocabulary_after
+    rows.append(("Vocabulary", *map(count, sizes), change(*sizes)))
+    if weights := report.initialization:
+        sizes = weights.parameters_before, weights.parameters_after
+        rows.append(("Parameters", *map(compact, sizes), change(*sizes)))
+    return Table(("", "Before", "After", "Change"), tuple(rows))
+
+
+def neighbours(rebuild: Rebuild) -> Table:
+    rows = tuple(_counts(counts, counts.text) for counts in rebuild.neighbours)
+    return Table(("Language", "Tokens before", "After", "Change"), rows)
+
+
+def changed_ids(rebuild: Rebuild) -> Table:
+    kinds = (
+        ("Woken", rebuild.woken_ids, "no text could produce them before, and some text now does"),
+        ("Stranded", rebuild.stranded_ids, "no text produces them any more"),
+        ("Recycled", rebuild.recycled_ids, "they mean something else: see replacement_map.json"),
+    )
+    rows = [("New", count(rebuild.new_tokens), "listed in new_tokens.json", "")]
+    rows += [(name, count(len(ids)), meaning, _first(ids)) for name, ids, meaning in kinds]
+    return Table(("Tokens", "Count", "Meaning", "Ids"), tuple(rows))
+
+
+def losses(evaluation: Evaluation) -> Table:
+    """Bits per byte, where lower is better. The last column is there only with a control."""
+    columns = ("Bits per byte", "Before", "After", "Change", "95% interval", "Measured on")
+    if all(loss.control is None for loss in evaluation.losses):
+        return Table(columns, tuple(map(_loss, evaluation.losses)))
+    rows = tuple((*_loss(loss), decimal(loss.control, 3)) for loss in evaluation.losses)
+    return Table((*columns, "Control"), rows)
+
+
+def speeds(evaluation: Evaluation) -> Table:
+    rows = tuple(
+        (_TEXTS[s.text], decimal(s.before, 0), decimal(s.after, 0), change(s.before, s.after))
+        for s in evaluation.speeds
+    )
+    return Table(("Bytes generated a second", "Before", "After", "Change"), rows)
+
+
+def promises(report: Report) -> Table:
+    rows = tuple((f"{p.number}. {p.name}", p.status, p.detail) for p in report.promises)
+    return Table(("Promise", "Status", "Check"), rows)
+
+
+def runtimes(report: Report) -> Table:
+    loads = any(check.number == 5 and check.status == "kept" for check in report.promises)
+    rows: list[Row] = []
+    for line in ("4.57", "5"):
+        if loads and report.transformers_version.startswith(f"{line}."):
+            rows.append((f"transformers {line}", _VERIFIED, report.transformers_version))
+        else:
+            rows.append((f"transformers {line}", _UNCHECKED, "run tokmend verify with it"))
+    rows.append(("tokenizers", _VERIFIED if loads else _UNCHECKED, "reads tokenizer.json"))
+    rows.append(("llama.cpp", *_llama_cpp(report.rebuild)))
+    rows.append(("vLLM", _UNCHECKED, "it tokenizes through transformers by default"))
+    return Table(("Runtime", "Status", "Note"), tuple(rows))
+
+
+def _llama_cpp(rebuild: Rebuild) -> Row:
+    if rebuild.pattern_after == rebuild.pattern_before:
+        return _UNCHECKED, "the pattern is unchanged; tokmend gguf compares a converted file's ids"
+    if kind := rebuild.llama_cpp_pre_tokenizer:
+        return _UNCHECKED, f"after converting, run tokmend gguf to set the pre-tokenizer to {kind}"
+    return _BROKEN, (
+        "it converts without an error and then tokenizes with the old pattern; repair with "
+        "--regex portable or --regex keep instead"
+    )
+
+
+def _loss(loss: Loss) -> Row:
+    interval = " to ".join(map(signed, loss.change_interval)) if loss.change_interval else MISSING
+    figures = decimal(loss.before, 3), decimal(loss.after, 3), change(loss.before, loss.after)
+    return _TEXTS[loss.text], *figures, interval, f"{count(loss.bytes)} bytes of {loss.source}"
+
+
+def _counts(counts: TokenCounts, label: str) -> Row:
+    figures = count(counts.before), count(counts.after), change(counts.before, counts.after)
+    return _marked(label, counts.estimate), *figures
+
+
+def _marked(label: str, estimate: bool) -> str:
+    return f"{label} (estimate)" if estimate else label
+
+
+def _first(ids: tuple[int, ...], limit: int = 8) -> str:
+    shown = ", ".join(map(str, ids[:limit]))
+    return shown if len(ids) <= limit else f"{shown} and more in report.json"

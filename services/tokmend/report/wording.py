@@ -1,0 +1,93 @@
+"""The sentences that every view of a report shares. All of it is plain text."""
+
+import shlex
+
+from tokmend.jobs.request import JobOptions, JobRequest
+from tokmend.report import Report, figures
+from tokmend.report.quality import Verdict
+from tokmend.report.text import TextKind, TextUsed
+
+VERDICTS: dict[Verdict, str] = {
+    "better": "Better than the untouched model",
+    "even": "Even with the untouched model",
+    "worse": "Worse than the untouched model",
+    "unmeasured": "Quality not measured",
+    "tokenizer-only": "Tokenizer only",
+}
+TOKENIZER_ONLY_WARNING = (
+    "This is a tokenizer without weights. Before a model can use it, the rows of the ids in "
+    "new_tokens.json must be initialised and trained."
+)
+STALE = (
+    "adapters, such as LoRA, that were trained on the original",
+    "quantised copies of the original",
+    "data sets that are stored as token ids",
+    "draft models for speculative decoding, unless they were repaired with the same tokenizer",
+)
+_TEXT_KINDS: dict[TextKind, str] = {
+    "corpus": "the request's corpus",
+    "fineweb-2": "a sample of FineWeb-2",
+    "lexicon": "a weighted lexicon, which is not running text",
+}
+_NOT_REPRODUCED = {"hold", "force_push"}
+
+
+def headline(report: Report) -> str:
+    """`Devanagari text needs 73.1% fewer tokens.`"""
+    target = report.rebuild.target
+    scripts = " and ".join(report.diagnosis.scripts)
+    if target.after == target.before or not target.before:
+        return f"{scripts} text needs as many tokens as before."
+    share = figures.percent(abs(1 - target.after / target.before))
+    direction = "fewer" if target.after < target.before else "more"
+    return f"{scripts} text needs {'about ' * target.estimate}{share} {direction} tokens."
+
+
+def warnings(report: Report) -> list[str]:
+    """What a reader must know before any figure."""
+    found = []
+    if report.verdict == "tokenizer-only":
+        found.append(TOKENIZER_ONLY_WARNING)
+    if report.calibration is not None and not report.calibration.real_text:
+        found.append("This model is not calibrated on real text: the job had only a lexicon.")
+    found += [
+        f"Promise {check.number} ({check.name}) was given up on request: {check.detail}"
+        for check in report.promises
+        if check.status == "waived"
+    ]
+    return found
+
+
+def text_used(text: TextUsed) -> str:
+    sources = ", ".join(text.sources[:10])
+    if len(text.sources) > 10:
+        sources += f" and {len(text.sources) - 10} more"
+    held_out = {
+        "same-text": f"{figures.size(text.held_out_bytes)} more was held out for measuring.",
+        "built-in-sample": "Figures were measured on a built-in sample, so they are estimates.",
+        "none": "There was too little to hold any out.",
+    }[text.held_out_from]
+    return (
+        f"Learned from {figures.size(text.train_bytes)} of {_TEXT_KINDS[text.kind]} "
+        f"({sources}). {held_out}"
+    )
+
+
+def command(request: JobRequest, revision: str | None) -> str:
+    """The `tokmend repair` line that repeats a job from the same commit, without its push."""
+    model = f"{request.model.partition('@')[0]}@{revision}" if revision else request.model
+    words = ["tokmend", "repair", model, request.script or "", "--out", "repaired"]
+    for name, field in JobOptions.model_fields.items():
+        value = getattr(request, name)
+        if value != field.default and name not in _NOT_REPRODUCED:
+            words += _option(name, value)
+    return shlex.join(words)
+
+
+def _option(name: str, value: object) -> list[str]:
+    flag = f"--{name.replace('_', '-')}"
+    if value is True:
+        return [flag]
+    if not isinstance(value, tuple):
+        return [flag, str(value)]
+    return [flag, *value] if name == "parallel" else [w for item in value for w in (flag, item)]

@@ -1,0 +1,176 @@
+import json
+import shlex
+
+import pytest
+from huggingface_hub import ModelCard
+from markdown_it import MarkdownIt
+
+from tests.support.reports import WEIGHTS, sample_report
+from tests.support.repos import card, model_files, write_files
+from tokmend.publish.folder import assemble, files_in
+from tokmend.report import Report
+from tokmend.source.resolve import resolve
+
+STALE = ["vocab.json", "merges.txt", "tokenizer.model", "spiece.model", "vocab.txt"]
+STALE += ["sentencepiece.bpe.model", "pytorch_model.bin", "modeling_own.py", "customers.csv"]
+CARRIED = [
+    "generation_config.json",
+    "chat_template.jinja",
+    "LICENSE",
+    "USE_POLICY.md",
+    "Notice.txt",
+]
+CARRIED += ["special_tokens_map.json", "additional_chat_templates/tools.jinja"]
+HOSTILE = "<img src=x onerror=alert(1)> ![a](http://x) `b` | *c* _d_\n# e ```"
+
+
+@pytest.fixture
+def build(tmp_path):
+    def build(files=None, config=None, *, on_hub=True, **fields):
+        folder = write_files(tmp_path / "my models" / "tiny", model_files(config, files))
+        source = resolve(str(folder), need_weights=False)
+        if on_hub:
+            source = source.model_copy(update={"model": "acme/tiny", "revision": "a" * 40})
+        report = sample_report(source, **fields)
+        tokenizer = {"tokenizer.json": "new", "tokenizer_config.json": "new"}
+        checkpoint = {"config.json": "new", "model.safetensors": "new"}
+        assemble(
+            tmp_path / "out",
+            report=report,
+            source_files=folder,
+            tokenizer=write_files(tmp_path / "tokenizer", tokenizer),
+            checkpoint=report.evaluation and write_files(tmp_path / "checkpoint", checkpoint),
+        )
+        return tmp_path / "out"
+
+    return build
+
+
+def read_card(out):
+    return ModelCard.load(out / "README.md")
+
+
+def test_every_source_file_is_carried_over_rewritten_or_listed(build, tmp_path):
+    out = build({name: f"old {name}" for name in [*STALE, *CARRIED, "onnx/model.onnx"]})
+    assert set(files_in(out)) == {*model_files(), *CARRIED, "README.md", "report.json"}
+    assert all((out / name).read_text() == f"old {name}" for name in CARRIED)
+    assert all((out / name).read_text() == "new" for name in model_files())
+    assert all(f"| `{name}` | " in read_card(out).text for name in [*STALE, "onnx/"])
+    assert (out / "model.safetensors").samefile(tmp_path / "checkpoint" / "model.safetensors")
+
+
+def test_the_old_names_of_renamed_specials_are_not_carried_over(build):
+    renamed = [{"id": 1, "old_token": "<s>", "new_token": "<|s|>"}]
+    out = build({"special_tokens_map.json": "{}"}, rebuild={"renamed_specials": renamed})
+    assert not (out / "special_tokens_map.json").exists()
+
+
+def test_the_metadata_is_what_the_hub_expects(build):
+    gate = {"extra_gated_prompt": "Agree:\n---\nfirst", "extra_gated_fields": {"Name": "text"}}
+    original = card(
+        license="mit", language="en", pipeline_tag="text-generation", tags=["x"], **gate
+    )
+    out = build({"README.md": original}, request={"corpus": ["hf://datasets/acme/news/ne/*"]})
+    assert read_card(out).data.to_dict() == gate | {
+        "license": "mit",
+        "library_name": "transformers",
+        "pipeline_tag": "text-generation",
+        "base_model": "acme/tiny",
+        "base_model_relation": "finetune",
+        "language": ["en", "ne"],
+        "datasets": ["acme/news"],
+        "tags": ["tokmend", "devanagari"],
+    }
+
+
+def test_the_card_shows_the_reports_figures_losses_included(build):
+    text = read_card(build()).text
+    for expected in [
+        "Devanagari text needs 75.0% fewer tokens",
+        "| 20,000 | 5,000 | -75.0% |",
+        "| Target language | 1.300 | 1.170 | -10.0% | -12.0% to -8.0% |",
+        "| English | 1.000 | 1.004 | +0.4% |",
+        "| Hindi (estimate) | 2,000 | 900 | -55.0% |",
+        "| 301, 302 |",
+        "| Stranded | 1 |",
+        "| transformers 5 | verified in this job |",
+        "| transformers 4.57 | not checked |",
+        "| llama.cpp | known not to work |",
+        "no longer tied",
+        "draft models",
+    ]:
+        assert expected in text
+
+
+def test_a_tokenizer_only_release_warns_first_and_has_no_false_config(build):
+    out = build(weights=False)
+    first, second = read_card(out).text.strip().splitlines()[:2]
+    assert first == "> [!WARNING]"
+    assert "must be initialised and trained" in second
+    assert set(files_in(out)) == {
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "README.md",
+        "report.json",
+    }
+
+
+def test_a_config_that_is_still_true_is_kept_without_its_remote_code(build):
+    config = {"auto_map": {"AutoModel": "own.Own"}, "_name_or_path": "/home/me/tiny"}
+    out = build(config=config, weights=False, rebuild={"vocabulary_after": 400})
+    assert json.loads((out / "config.json").read_text()) == json.loads(model_files()["config.json"])
+
+
+@pytest.mark.parametrize(
+    ("files", "notice", "credit"),
+    [
+        ({"README.md": card(license="llama3.1")}, "Llama 3.1 is licensed under", True),
+        ({"LICENSE.txt": "LLAMA 3.2 COMMUNITY LICENSE AGREEMENT"}, "Llama 3.2 is licensed", True),
+        ({"README.md": card(license="gemma"), "NOTICE": "Ours"}, "Gemma Terms of Use", False),
+    ],
+)
+def test_a_licences_notice_and_credit_are_given(build, files, notice, credit):
+    out = build(files)
+    assert notice in (out / "NOTICE").read_text()
+    assert files.get("NOTICE", "") in (out / "NOTICE").read_text()
+    assert ("**Built with Llama**" in read_card(out).text) == credit
+
+
+def test_no_local_path_is_published(build, tmp_path):
+    corpus = str(tmp_path / "our clients" / "ne.txt")
+    calibration = WEIGHTS["calibration"] | {"replay_source": f"2 MB of {tmp_path}/up/en.txt"}
+    request = {"corpus": [corpus], "parallel": [corpus, corpus], "exclude_tokens": corpus}
+    out = build(on_hub=False, request=request, calibration=calibration)
+    for name in ("README.md", "report.json"):
+        text = (out / name).read_text()
+        assert not [part for part in (tmp_path.name, "our clients", "my models") if part in text]
+    report = Report.read(out / "report.json")
+    assert (report.request.model, report.request.corpus) == ("tiny", ("ne.txt",))
+    assert report.calibration.replay_source == "2 MB of en.txt"
+    assert read_card(out).data.base_model is None
+
+
+def test_text_from_users_and_models_stays_text(build):
+    name = HOSTILE.replace("\n", " ").replace("/", "")
+    example = {"text": HOSTILE, "pieces": [HOSTILE]}
+    samples = [{"prompt": HOSTILE, "before": HOSTILE, "after": HOSTILE}]
+    out = build(
+        {name: "x", "README.md": card(license=HOSTILE)},
+        request={"corpus": [name]},
+        rebuild={"examples_before": [example], "examples_after": [example], "notes": [HOSTILE]},
+        evaluation=WEIGHTS["evaluation"] | {"samples": samples},
+    )
+    page = MarkdownIt().enable("table").render(read_card(out).text)
+    assert not [tag for tag in ("<img", "<a ", "<em>", "<code>b<") if tag in page]
+    assert page.count("<h1>") == 1
+    assert page.count("<td>&lt;img src=x onerror=alert(1)&gt; ![a](http://x) `b` | *c* _d_") == 4
+
+
+def test_the_command_on_the_card_repeats_the_request_from_the_same_commit(build):
+    request = {"corpus": ["a b.txt", "c.txt"], "new_tokens": 0, "control": True, "hold": True}
+    tokens = MarkdownIt().parse(read_card(build(request=request | {"push": "acme/x"})).text)
+    (command,) = [token.content for token in tokens if token.type == "fence"]
+    assert shlex.split(command) == [
+        *("tokmend", "repair", f"acme/tiny@{'a' * 40}", "Devanagari", "--out", "repaired"),
+        *("--corpus", "a b.txt", "--corpus", "c.txt", "--new-tokens", "0", "--control"),
+    ]

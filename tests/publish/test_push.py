@@ -1,0 +1,153 @@
+import json
+from functools import partial
+
+import pytest
+
+from tests.support.hub import TOKEN, Account
+from tests.support.reports import sample_report
+from tests.support.repos import card, model_files, write_files
+from tests.support.tiny_models import tiny_model
+from tokmend.errors import InputError, TransientError
+from tokmend.publish.folder import assemble, files_in
+from tokmend.publish.push import check_push, push
+from tokmend.source.resolve import resolve
+
+REPO = "acme/tiny-nepali"
+STEPS = [
+    "POST /api/repos/create",
+    "PUT .*/settings",
+    "POST /api/validate-yaml",
+    "POST .*/preupload",
+    "POST .*/objects/batch",
+    "PUT /lfs",
+    "POST .*/commit",
+]
+
+
+@pytest.fixture
+def source(hub):
+    hub.add_model("meta/tiny", files=model_files(), gated="manual", granted=True)
+    return resolve("meta/tiny", need_weights=True)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    files = {"report.json": json.dumps({"job_id": "job-1"}), "README.md": card(tags=["tokmend"])}
+    return write_files(tmp_path / "out", model_files(files=files))
+
+
+@pytest.fixture
+def publish(folder, source, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # The client has back-off of its own.
+    return partial(push, folder, repo=REPO, source=source, job_id="job-1")
+
+
+def assert_published_once(hub, folder, pushed):
+    repo = hub.repos[REPO]
+    assert [commit.sha for commit in hub.commits] == [pushed.commit] == [repo.sha]
+    assert all(repo.files[name] == path.read_bytes() for name, path in files_in(folder).items())
+    assert (repo.private, repo.gated, pushed.url) == (True, "manual", f"{hub.url}/{REPO}")
+
+
+def refusal(action, *arguments):
+    with pytest.raises(InputError) as raised:
+        action(*arguments)
+    return raised.value
+
+
+def test_transformers_loads_what_was_pushed(hub, tmp_path):
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model = tiny_model(tmp_path / "model", "llama", sharded=True)
+    source = resolve(str(model), need_weights=True)
+    report = sample_report(source)
+    assemble(tmp_path / "out", report=report, source_files=model, tokenizer=model, checkpoint=model)
+    push(tmp_path / "out", repo=REPO, source=source, job_id=report.job_id)
+    ids = AutoTokenizer.from_pretrained(REPO)("The river rose", return_tensors="pt").input_ids
+    ours, pushed = (AutoModelForCausalLM.from_pretrained(name)(ids) for name in (model, REPO))
+    assert torch.equal(ours.logits, pushed.logits)
+    assert not hub.repos[REPO].gated
+
+
+def test_a_second_push_changes_nothing(hub, folder, source, publish):
+    pushed = publish()
+    check_push(REPO, source, "job-1")
+    assert publish() == pushed
+    assert_published_once(hub, folder, pushed)
+
+
+@pytest.mark.parametrize("fault", [429, 500, "drop", "drop-after"])
+@pytest.mark.parametrize("step", STEPS)
+def test_a_fault_at_any_step_still_gives_one_commit(hub, folder, publish, step, fault):
+    hub.fail(fault, step)
+    assert_published_once(hub, folder, publish())
+    assert hub.faults_served == {fault: 1}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_push_that_died_after_any_step_can_be_run_again(hub, folder, publish, step):
+    hub.fail("drop-after", step, times=1000)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(TransientError):
+        patch.setattr("tokmend.hub.WAITS_SECONDS", ())
+        publish()
+    hub.recover()
+    assert_published_once(hub, folder, publish())
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{}, {"notes.txt": "ours"}, {"report.json": '{"job_id": "job-2"}'}, {"report.json": "["}],
+)
+def test_a_repo_that_this_job_did_not_create_is_left_alone(hub, source, publish, files):
+    before = hub.add_model("acme/TINY-nepali", files=files, private=True).sha
+    assert refusal(check_push, REPO, source, "job-1").code == "push-name-taken"
+    assert refusal(publish).code == "push-name-taken"
+    repo = hub.repos["acme/TINY-nepali"]
+    assert (repo.sha, repo.gated, hub.commits) == (before, False, [])
+
+
+def test_a_repo_that_appears_at_the_last_moment_is_left_alone(hub, publish):
+    hub.add_model(REPO, private=True)
+    hub.fail(404, f"GET /api/models/{REPO}")
+    assert refusal(publish).code == refusal(publish).code == "push-name-taken"
+    assert hub.commits == []
+
+
+def test_a_commit_by_someone_else_during_the_upload_wins(hub, publish):
+    hub.fail(lambda: hub.add_model(REPO, files={"notes.txt": "ours"}), "PUT /lfs")
+    assert refusal(publish).code == "push-name-taken"
+    assert hub.commits == []
+
+
+@pytest.mark.parametrize(
+    ("account", "cause"),
+    [
+        (None, "no valid Hub token"),
+        (Account("tester", {"acme": "write"}, token_role="read"), "can only read"),
+        (Account("tester", {"acme": "read"}), "tester may not write"),
+        (Account("tester"), "tester may not write"),
+        (Account("tester", {"acme": "write"}, "fineGrained", ("tester",)), "not scoped"),
+    ],
+)
+def test_write_access_is_checked_without_writing(hub, source, account, cause):
+    hub.accounts[TOKEN] = Account("tester", {"acme": "write"}, "fineGrained", ("acme",))
+    check_push(REPO, source, "job-1")
+    hub.accounts[TOKEN] = account
+    error = refusal(check_push, REPO, source, "job-1")
+    assert error.code == "push-forbidden"
+    assert cause in error.message
+    assert TOKEN not in error.message
+    assert list(hub.repos) == ["meta/tiny"]
+
+
+def test_a_llama_derivative_must_be_named_so(hub):
+    hub.add_model("meta/tiny", files=model_files(files={"README.md": card(license="llama3.2")}))
+    source = resolve("meta/tiny", need_weights=True)
+    assert "acme/Llama-tiny-nepali" in refusal(check_push, REPO, source, "job-1").message
+    check_push("acme/Llama-tiny-nepali", source, "job-1")
+
+
+@pytest.mark.parametrize("repo", ["acme/a--b", "acme/a.git", "acme/a."])
+def test_a_name_that_the_hub_would_refuse_is_refused_early(source, repo):
+    assert "not a valid Hub id" in refusal(check_push, repo, source, "job-1").message
