@@ -1,0 +1,160 @@
+"""The characters that a repair may touch, from Unicode's Script properties."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import groupby
+from typing import Any
+
+import regex
+from fontTools.unicodedata import ScriptExtensions, Scripts
+
+from tokmend.errors import InputError
+from tokmend.scripts.languages import COMPOSITE_SCRIPTS, Language, all_languages, find_languages
+
+JOINERS = "\u200c\u200d"
+_NOT_SCRIPTS = ("Zinh", "Zyyy", "Zzzz")
+
+
+@dataclass(frozen=True)
+class Target:
+    codes: tuple[str, ...]
+    characters: frozenset[str]
+    """Characters whose Script is the target's. For Latin, the language's own letters."""
+    shared: frozenset[str]
+    """Characters that the target uses but does not own, such as the danda, and the joiners."""
+    languages: tuple[Language, ...]
+    """Languages written in it: the one asked for, if any, then the most spoken."""
+    language: Language | None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(Scripts.NAMES[code] for code in self.codes)
+
+    @property
+    def title(self) -> str:
+        return self.language.name if self.language else ", ".join(self.names)
+
+    @cached_property
+    def pattern(self) -> regex.Pattern[str]:
+        """Matches one target character."""
+        return regex.compile(f"[{class_body(self.characters)}]")
+
+    @cached_property
+    def letters(self) -> list[str]:
+        return _having(r"\p{L}", self.characters)
+
+    @cached_property
+    def own_marks(self) -> list[str]:
+        return _having(r"\p{M}", self.characters)
+
+    @cached_property
+    def shared_marks(self) -> list[str]:
+        return _having(r"\p{M}", self.shared)
+
+    @property
+    def sample(self) -> tuple[str, ...]:
+        """Built-in text: the first language's that has any."""
+        return next((each.sample for each in self.languages if each.has_sample), ())
+
+    def occurs_in(self, text: str) -> bool:
+        return not self.characters.isdisjoint(text)
+
+
+@cache
+def resolve_target(script: str, language: str | None = None, allow_ascii: bool = False) -> Target:
+    """The target for `Devanagari`, `deva` or `Han,Hiragana,Katakana`."""
+    named = [_script_code(name) for name in script.split(",")]
+    codes = sorted({part for code in named for part in COMPOSITE_SCRIPTS.get(code, (code,))})
+    written = [each for each in all_languages() if set(each.scripts) & set(codes)]
+    written.sort(key=lambda each: (sorted(each.scripts) != codes, each.writing not in named))
+    chosen = _choose_language(language, written, codes) if language else None
+    others = [code for code in codes if code != "Latn"]
+    characters = set(_members(Scripts, lambda code: code in others))
+    if "Latn" in codes:
+        characters |= _latin_letters(chosen, allow_ascii, alone=not others)
+    used = set(_members(ScriptExtensions, lambda users: users and not users.isdisjoint(codes)))
+    return Target(
+        codes=tuple(codes),
+        characters=frozenset(characters),
+        shared=frozenset((used | set(JOINERS)) - characters),
+        languages=tuple(sorted(written, key=lambda each: each != chosen)),
+        language=chosen,
+    )
+
+
+def class_body(characters: Iterable[str]) -> str:
+    """`a`, `b`, `c`, `x` give `a-cx`. Literal characters read the same in every regex engine."""
+    points = enumerate(sorted(map(ord, characters)))
+    runs = ([point for _, point in run] for _, run in groupby(points, lambda at: at[1] - at[0]))
+    return "".join(chr(run[0]) + (f"-{chr(run[-1])}" if len(run) > 1 else "") for run in runs)
+
+
+def _having(unicode_property: str, characters: Iterable[str]) -> list[str]:
+    return regex.findall(unicode_property, "".join(sorted(characters)))
+
+
+def _members(table: Any, wanted: Any) -> Iterator[str]:
+    ends = [*table.RANGES[1:], 0x110000]
+    for start, end, value in zip(table.RANGES, ends, table.VALUES, strict=True):
+        if wanted(value):
+            yield from map(chr, range(start, end))
+
+
+def _script_code(name: str) -> str:
+    names = {title: code for code, title in Scripts.NAMES.items() if code not in _NOT_SCRIPTS}
+    names |= {code: code for code in (*names.values(), *COMPOSITE_SCRIPTS)}
+    titles = {_loose(title): title for title in names}
+    if _loose(name) in titles:
+        return names[titles[_loose(name)]]
+    if languages := find_languages(name) if len(name.strip()) > 3 else None:
+        way_out = f"it is a language, so give the script {_script_names(languages[0].scripts)}"
+        way_out += f" and the language {languages[0].code}"
+    elif nearest := difflib.get_close_matches(_loose(name), titles, n=1, cutoff=0.6):
+        way_out = f"did you mean {titles[nearest[0]]}?"
+    else:
+        way_out = "give a Unicode script name or ISO 15924 code, such as Devanagari or Deva"
+    raise InputError("unknown-script", f"{name.strip()!r} is not a script; {way_out}")
+
+
+def _loose(name: str) -> str:
+    return regex.sub(r"[\s_-]", "", name).casefold()
+
+
+def _script_names(codes: Sequence[str]) -> str:
+    return ",".join(Scripts.NAMES.get(code, code) for code in codes)
+
+
+def _choose_language(query: str, written: Sequence[Language], codes: Sequence[str]) -> Language:
+    found = find_languages(query)
+    if match := next((each for each in written if each in found), None):
+        return match
+    if found:
+        raise InputError(
+            "language-script-mismatch",
+            f"{found[0].name} is written in {_script_names(found[0].scripts)}, not "
+            f"{_script_names(codes)}; change the script or the language",
+        )
+    nearest = difflib.get_close_matches(query.title(), [each.name for each in written], n=1)
+    way_out = f"did you mean {nearest[0]}?" if nearest else "give an ISO 639 code or English name"
+    raise InputError("unknown-language", f"{query!r} is not a known language; {way_out}")
+
+
+def _latin_letters(language: Language | None, allow_ascii: bool, *, alone: bool) -> set[str]:
+    if language is None:
+        raise InputError(
+            "language-required",
+            "Latin is English's script too, so it needs a language, such as --language pl",
+        )
+    latin = language.letters & set(_members(Scripts, lambda code: code == "Latn"))
+    letters = {letter for letter in latin if not letter.isascii()}
+    if allow_ascii:
+        return letters | set(filter(str.isalpha, map(chr, range(128))))
+    if alone and not letters:
+        raise InputError(
+            "ascii-language",
+            f"{language.name} is written in ASCII, so a repair would change English and code "
+            "too; add --allow-ascii to accept that",
+        )
+    return letters

@@ -1,0 +1,1 @@
+"""The defects that a diagnosis looks for. `catalogue` lists them."""
