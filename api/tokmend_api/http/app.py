@@ -1,0 +1,58 @@
+"""Puts the routes together."""
+
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from tokmend import __version__
+from tokmend.jobs.backend import Backend
+from tokmend.settings import Settings
+from tokmend_api.http import artifacts, corpora, events, health, jobs, metrics
+from tokmend_api.http.access_log import AccessLog
+from tokmend_api.http.dependencies import require_key
+from tokmend_api.http.guard import Guard
+from tokmend_api.http.problems import PROBLEM_RESPONSES, Problem, answer_problems
+
+KEYED_ROUTERS: list[APIRouter] = [
+    jobs.router,
+    events.router,
+    artifacts.router,
+    corpora.router,
+    metrics.router,
+]
+OPEN_ROUTERS: list[APIRouter] = [
+    health.router,
+]
+
+
+class App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+        return document
+
+
+def create_app(settings: Settings) -> FastAPI:
+    app = App(
+        title="tokmend",
+        version=__version__,
+        summary="Repair a language model's tokenizer for a script.",
+        responses=PROBLEM_RESPONSES,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.backend = Backend(settings)
+    app.state.is_stopping = lambda: False
+    app.state.registry = registry = CollectorRegistry()
+    registry.register(metrics.JobCollector(app.state.backend))
+    ProcessCollector(registry=registry)
+
+    for router in KEYED_ROUTERS:
+        app.include_router(router, dependencies=[Depends(require_key)])
+    for router in OPEN_ROUTERS:
+        app.include_router(router)
+    answer_problems(app)
+    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(AccessLog, registry=registry)
+    return app

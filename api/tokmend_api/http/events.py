@@ -1,0 +1,67 @@
+"""A job's history, in pages or as it happens."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from redis import RedisError
+
+from tokmend.jobs.job import FINISHED
+from tokmend.jobs.store import JobStore
+from tokmend_api.http.dependencies import BackendDep, JobDep
+from tokmend_api.schemas import EventPage
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+STREAM = "text/event-stream"
+POLL_SECONDS = 0.25
+KEEP_ALIVE_SECONDS = 10
+
+
+@router.get(
+    "/{job_id}/events", response_model=EventPage, responses={200: {"content": {STREAM: {}}}}
+)
+def list_events(
+    job: JobDep,
+    backend: BackendDep,
+    request: Request,
+    after: Annotated[int, Query(ge=0, lt=2**31, description="The last event id seen.")] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
+) -> EventPage | StreamingResponse:
+    """Oldest first. With `Accept: text/event-stream`, a stream that ends when the job does."""
+    after = after if last_event_id is None else last_event_id
+    if STREAM in request.headers.get("accept", ""):
+        return StreamingResponse(
+            _stream(backend.jobs, job.id, after, request.app.state.is_stopping),
+            media_type=STREAM,
+            headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
+        )
+    events = backend.jobs.events(job.id, after=after, limit=limit + 1)
+    return EventPage(data=tuple(events[:limit]), has_more=len(events) > limit)
+
+
+async def _stream(
+    jobs: JobStore, job_id: str, after: int, is_stopping: Callable[[], bool]
+) -> AsyncIterator[str]:
+    """Also ends when Redis or the server goes; a client then resumes with Last-Event-ID."""
+    written_at = time.monotonic()
+    with suppress(RedisError):
+        while not is_stopping():
+            job = await run_in_threadpool(jobs.get, job_id)
+            if job.events > after:
+                for event in await run_in_threadpool(jobs.events, job_id, after=after, limit=1000):
+                    yield f"id: {event.id}\ndata: {event.model_dump_json()}\n\n"
+                    after, written_at = event.id, time.monotonic()
+            elif job.status in FINISHED:
+                return
+            else:
+                if time.monotonic() - written_at > KEEP_ALIVE_SECONDS:
+                    yield ": keep-alive\n\n"
+                    written_at = time.monotonic()
+                await asyncio.sleep(POLL_SECONDS)

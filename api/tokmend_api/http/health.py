@@ -1,0 +1,21 @@
+"""What an orchestrator asks."""
+
+from fastapi import APIRouter
+
+from tokmend.jobs.stats import Stats
+from tokmend_api.http.dependencies import BackendDep
+from tokmend_api.schemas import Health, Readiness
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/healthz")
+async def health() -> Health:
+    """The API process answers."""
+    return Health()
+
+
+@router.get("/readyz")
+def readiness(backend: BackendDep) -> Readiness:
+    """Jobs can be accepted. 503 while Redis is away."""
+    return Readiness(workers=Stats(backend.redis).workers())

@@ -1,0 +1,81 @@
+"""Submitting, reading and steering jobs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import ConfigDict, Field
+
+from tokmend.jobs import transitions
+from tokmend.jobs.backend import Backend
+from tokmend.jobs.job import Job, Status
+from tokmend.jobs.request import JobRequest
+from tokmend_api.http.dependencies import BackendDep, IdempotencyKey
+from tokmend_api.schemas import JobDetail, JobPage
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+
+class Submission(JobRequest):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns about a deferred body.
+
+    webhook: Annotated[str, Field(min_length=1, max_length=2048)] | None = None
+    """A URL to call when the job finishes."""
+
+
+@router.post("", status_code=202)
+def submit_job(
+    body: Submission,
+    backend: BackendDep,
+    request: Request,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> JobDetail:
+    """Queue a repair, or with `"kind": "diagnose"` only a diagnosis."""
+    job = backend.submit(
+        JobRequest(**body.model_dump(exclude={"webhook"})),
+        idempotency_key=idempotency_key and f"client:{idempotency_key}",
+        webhook=body.webhook,
+    )
+    request.state.job_id = job.id
+    response.headers["Location"] = f"{router.prefix}/{job.id}"
+    return _detail(backend, job)
+
+
+@router.get("")
+def list_jobs(
+    backend: BackendDep,
+    after: Annotated[str | None, Query(description="The last id of the page before.")] = None,
+    limit: Annotated[int, Query(ge=1, le=100)] = 20,
+    status: Status | None = None,
+) -> JobPage:
+    """Jobs from the newest down, without their results."""
+    jobs, has_more = backend.jobs.page(limit=limit, after=after, status=status)
+    return JobPage(data=tuple(jobs), has_more=has_more)
+
+
+@router.get("/{job_id}")
+def get_job(job_id: str, backend: BackendDep) -> JobDetail:
+    return _detail(backend, backend.jobs.get(job_id))
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job_id: str, backend: BackendDep) -> JobDetail:
+    """Stop a job. One that has finished stays as it is."""
+    return _detail(backend, backend.cancel(job_id))
+
+
+@router.post("/{job_id}/retry", status_code=202)
+def retry_job(job_id: str, backend: BackendDep) -> JobDetail:
+    """Resume a failed or cancelled job at the stage where it stopped."""
+    return _detail(backend, backend.jobs.update(job_id, transitions.retry))
+
+
+@router.post("/{job_id}/publish", status_code=202)
+def publish_job(job_id: str, backend: BackendDep) -> JobDetail:
+    """Approve a held job. It is queued again, and succeeds once the repo is on the Hub."""
+    return _detail(backend, backend.jobs.update(job_id, transitions.approve))
+
+
+def _detail(backend: Backend, job: Job) -> JobDetail:
+    result = backend.jobs.result(job.id) if job.publication else None
+    return JobDetail(**dict(job), result=result)

@@ -1,0 +1,109 @@
+"""Where stages' files are kept: a folder, or any fsspec URL such as s3://bucket/prefix."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from tokmend.errors import InputError, TransientError
+
+
+class ArtifactStore:
+    """Folders named like `jobs/ID/rebuild-2`. One counts only once a record names it."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            # Other machines write here too, so a cached listing would be wrong.
+            self._fs, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            message = f"TOKMEND_ARTIFACTS_URL cannot be used: {error}; for S3, install the s3 extra"
+            raise InputError("bad-setting", message) from None
+        self._is_local = isinstance(self._fs, LocalFileSystem)
+
+    def local_path(self, name: str) -> Path | None:
+        """Where a file or folder is on this machine's disk; None in a remote store."""
+        return Path(self._full(name)) if self._is_local else None
+
+    def put(self, source: Path, folder: str) -> None:
+        """Store a local folder, which may be moved away."""
+        if target := self.local_path(folder):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, target)
+            for path in (*target.rglob("*"), target, target.parent):
+                _flush(path)
+            return
+        for path in source.rglob("*"):
+            if path.is_file():
+                self.put_file(path, f"{folder}/{path.relative_to(source).as_posix()}")
+
+    def put_file(self, source: Path, name: str) -> None:
+        with self._reaching():
+            self._fs.put_file(str(source), self._full(name))
+
+    def fetch(self, folder: str, cache: Path) -> Path:
+        """The folder on the local disk, to read. A remote one is downloaded into `cache`, once."""
+        if local := self.local_path(folder):
+            return local
+        target = cache / folder.replace("/", "-")
+        if not target.exists():
+            cache.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=cache) as partial:
+                self.copy_out(folder, Path(partial, "files"))
+                with suppress(OSError):  # Another thread finished the same download first.
+                    Path(partial, "files").rename(target)
+        return target
+
+    def copy_out(self, folder: str, target: Path) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        for name in self.sizes(folder):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            with self._reaching():
+                self._fs.get_file(self._full(f"{folder}/{name}"), str(target / name))
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Each file's size in bytes, by its path inside the folder. Links are left out."""
+        prefix = self._full(folder) + "/"
+        with self._reaching():
+            found = self._fs.find(prefix, detail=True)
+        return {
+            path.removeprefix(prefix): info["size"]
+            for path, info in sorted(found.items())
+            if info["type"] == "file" and not info.get("islink")
+        }
+
+    def open(self, name: str) -> BinaryIO:
+        with self._reaching():
+            return cast(BinaryIO, self._fs.open(self._full(name), "rb"))
+
+    def delete(self, name: str) -> None:
+        with self._reaching(), suppress(FileNotFoundError):
+            self._fs.rm(self._full(name), recursive=True)
+
+    def _full(self, name: str) -> str:
+        return f"{self._root.rstrip('/')}/{name}"
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        """Each fsspec back end raises its own errors, so all of a remote one's count as passing."""
+        try:
+            yield
+        except Exception as error:
+            if self._is_local:
+                raise
+            message = f"the artifact store failed ({error}); check TOKMEND_ARTIFACTS_URL"
+            raise TransientError("artifact-store-unavailable", message) from error
+
+
+def _flush(path: Path) -> None:
+    """A record must never name files that a power cut could still take away."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,131 @@
+"""What the API and the workers share: Redis, the artifact store, and the way in for a job."""
+
+import shutil
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+from tokmend.errors import InputError
+from tokmend.jobs import transitions, uploads
+from tokmend.jobs.artifacts import ArtifactStore
+from tokmend.jobs.connection import connect, redis_url
+from tokmend.jobs.errors import BusyError, ConflictError
+from tokmend.jobs.job import Job, StageRun, new_id
+from tokmend.jobs.redact import redact
+from tokmend.jobs.request import JobOptions, JobRequest
+from tokmend.jobs.roots import confine_model, confine_source
+from tokmend.jobs.store import JobStore
+from tokmend.jobs.webhooks import check_webhook
+from tokmend.settings import Settings
+from tokmend.stage import StageName
+
+Options = TypeVar("Options", bound=JobOptions)
+_CACHE_SECONDS = 3600
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.redis = connect(redis_url(settings))
+        self.jobs = JobStore(self.redis)
+        self.artifacts = ArtifactStore(
+            settings.artifacts_url or str(settings.data_dir / "artifacts")
+        )
+        self.uploads = uploads.Uploads(self.redis, self.artifacts)
+
+    def submit(
+        self,
+        request: JobRequest,
+        *,
+        batch: str | None = None,
+        idempotency_key: str | None = None,
+        webhook: str | None = None,
+    ) -> Job:
+        """Check a request and queue it. A batch's jobs wait behind single ones."""
+        from tokmend import pipeline
+
+        request = self.confine(request)
+        job = self.jobs.find(idempotency_key) if idempotency_key else None
+        if job is None:
+            if batch is None:
+                self.require_room()
+            if webhook is not None:
+                check_webhook(webhook, self.settings)
+            pipeline.check_request(request, self.locate)
+            stages = [StageRun(name=s.name, queue=s.queue) for s in pipeline.stages_for(request)]
+            job = Job(
+                id=new_id("job"),
+                status="queued",
+                stage=stages[0].name,
+                stages=tuple(stages),
+                request=request,
+                batch=batch,
+                webhook=webhook,
+                created_at=datetime.now(UTC),
+            )
+            job = self.jobs.create(job, idempotency_key)
+        if (job.request, job.webhook) != (request, webhook):
+            message = f"this Idempotency-Key made {job.id} from another request; use a new key"
+            raise ConflictError("idempotency-conflict", message)
+        return job
+
+    def cancel(self, job_id: str) -> Job:
+        return self.jobs.update(job_id, transitions.cancel)
+
+    def require_room(self) -> None:
+        limit = self.settings.max_queued_jobs
+        if self.jobs.count("queued") >= limit:
+            raise BusyError("queue-full", f"{limit} jobs are queued, the limit; try again later")
+
+    def confine(self, options: Options) -> Options:
+        """The options with their paths made absolute, if they name only what a user may read."""
+        text = options.model_dump_json()
+        if redact(text) != text:
+            message = "the request holds a credential; give Hub tokens to the workers as HF_TOKEN"
+            raise InputError("credential-in-request", message)
+        changes = _map_sources(options, self._confine_source)
+        if isinstance(options, JobRequest):
+            changes["model"] = confine_model(options.model, self.settings.allowed_roots)
+        return options.model_copy(update=changes)
+
+    def locate(self, source: str, cache: Path | None = None) -> str:
+        """A source that can be read on this machine: an upload becomes a local file."""
+        if source.startswith(uploads.PREFIX):
+            return str(self.uploads.fetch(source, cache or self._cache()))
+        return source
+
+    def stage_folder(self, job: Job, stage: StageName, cache: Path | None = None) -> Path:
+        """A finished stage's artifacts on the local disk, to read."""
+        return self.artifacts.fetch(stored_folder(job, stage), cache or self._cache())
+
+    def _confine_source(self, source: str) -> str:
+        if source.startswith(uploads.PREFIX):
+            return self.uploads.use(source).source
+        return confine_source(source, self.settings.allowed_roots)
+
+    def _cache(self) -> Path:
+        """Where downloads from a remote store stay for a while."""
+        cache = self.settings.data_dir / "cache"
+        for entry in cache.glob("*"):
+            if entry.stat().st_mtime < time.time() - _CACHE_SECONDS:
+                shutil.rmtree(entry, ignore_errors=True)
+        return cache
+
+
+def stored_folder(job: Job, stage: StageName) -> str:
+    """The name of a finished stage's folder in the artifact store."""
+    transitions.require_artifacts(job)
+    if stage not in job.folders:
+        raise ConflictError("no-artifacts", f"the job has not finished a {stage} stage")
+    return job.folders[stage]
+
+
+def _map_sources(options: JobOptions, change: Callable[[str], str]) -> dict[str, object]:
+    return {
+        "corpus": tuple(map(change, options.corpus)),
+        "replay": tuple(map(change, options.replay)),
+        "parallel": options.parallel and tuple(map(change, options.parallel)),
+        "exclude_tokens": options.exclude_tokens and change(options.exclude_tokens),
+    }

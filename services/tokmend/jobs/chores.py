@@ -1,0 +1,82 @@
+"""Work that is not a stage, done at least once and by one worker at a time."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tokmend.jobs.connection import Redis, key, server_time
+
+ChoreKind = Literal["batch", "webhook", "delete"]
+
+# `asked` counts requests, so one that arrives while the chore runs makes it run again.
+_SETTLE = """
+if redis.call('hget', KEYS[2], 'asked') == ARGV[2] then
+    redis.call('zrem', KEYS[1], ARGV[1])
+    redis.call('del', KEYS[2])
+else
+    redis.call('hdel', KEYS[2], 'tries', 'retries')
+end
+redis.call('del', KEYS[3])
+"""
+
+
+@dataclass(frozen=True)
+class Chore:
+    kind: ChoreKind
+    subject: str
+    asked: int
+    retries: int
+    """Earlier runs that asked to be tried again later."""
+    crashes: int
+    """Earlier runs that never reported back."""
+
+
+def add_chore(client: Redis, kind: ChoreKind, subject: str) -> None:
+    """Ask for a chore. Given a pipeline, the request is part of its transaction."""
+    client.hincrby(key("chore", kind, subject), "asked")
+    client.zadd(key("chores", kind), {subject: 0}, nx=True)
+
+
+class Chores:
+    def __init__(self, client: Redis, lease_seconds: float) -> None:
+        self._redis = client
+        self._lease_ms = int(lease_seconds * 1000)
+
+    def take(self, kind: ChoreKind) -> Chore | None:
+        """Lease a chore that is due."""
+        now = server_time(self._redis).timestamp()
+        for subject in self._redis.zrangebyscore(key("chores", kind), 0, now, start=0, num=64):
+            lease = key("chore-lease", kind, subject)
+            if not self._redis.set(lease, 1, nx=True, px=self._lease_ms):
+                continue
+            due = self._redis.zscore(key("chores", kind), subject)
+            if due is None or due > now:  # Another worker ran it since the listing.
+                self._redis.delete(lease)
+                continue
+            state = key("chore", kind, subject)
+            tries = self._redis.hincrby(state, "tries")
+            asked, retries = (int(n or 0) for n in self._redis.hmget(state, "asked", "retries"))
+            return Chore(kind, subject, asked, retries, crashes=tries - 1 - retries)
+        return None
+
+    def renew(self, chore: Chore) -> None:
+        self._redis.pexpire(_lease(chore), self._lease_ms)
+
+    def settle(self, chore: Chore) -> None:
+        keys = key("chores", chore.kind), _state(chore), _lease(chore)
+        self._redis.eval(_SETTLE, len(keys), *keys, chore.subject, chore.asked)
+
+    def postpone(self, chore: Chore, seconds: float, *, crashed: bool = False) -> None:
+        due = server_time(self._redis).timestamp() + seconds
+        with self._redis.pipeline() as writes:
+            writes.zadd(key("chores", chore.kind), {chore.subject: due})
+            writes.hincrby(_state(chore), "retries", 0 if crashed else 1)
+            writes.delete(_lease(chore))
+            writes.execute()
+
+
+def _state(chore: Chore) -> str:
+    return key("chore", chore.kind, chore.subject)
+
+
+def _lease(chore: Chore) -> str:
+    return key("chore-lease", chore.kind, chore.subject)

@@ -1,0 +1,42 @@
+"""The connection to Redis, and the names of tokmend's keys in it."""
+
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from tokmend.errors import InputError
+from tokmend.settings import Settings
+
+Redis: TypeAlias = Any
+"""A client or a pipeline. redis-py types each reply as "maybe awaitable", which checks nothing."""
+
+
+def key(*parts: object) -> str:
+    return ":".join(["tokmend", *map(str, parts)])
+
+
+def redis_url(settings: Settings) -> str:
+    if settings.redis_url is None:
+        message = "TOKMEND_REDIS_URL is not set; set it, or run `tokmend serve`, which starts Redis"
+        raise InputError("no-redis", message)
+    return settings.redis_url.get_secret_value()
+
+
+def connect(url: str) -> Redis:
+    """A client that fails quickly. Its one retry replaces a connection that a restart broke."""
+    return redis.Redis.from_url(
+        url,
+        decode_responses=True,
+        socket_timeout=10,
+        socket_connect_timeout=5,
+        retry=Retry(NoBackoff(), 1),
+    )
+
+
+def server_time(client: Redis) -> datetime:
+    """Leases go by Redis's clock, so the workers' clocks need not agree."""
+    seconds, microseconds = client.time()
+    return datetime.fromtimestamp(seconds + microseconds / 1e6, UTC)

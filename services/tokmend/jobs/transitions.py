@@ -1,0 +1,170 @@
+"""Every way in which a job's record changes, as pure functions of the record and the time."""
+
+import random
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from tokmend.jobs.errors import ConflictError, GoneError
+from tokmend.jobs.job import FINISHED, Failure, Job, JobProgress, Status, Turn
+from tokmend.report import Outcome
+from tokmend.settings import Settings
+from tokmend.stage import StageName
+
+Setback = Literal["fatal", "transient", "crash", "interrupted"]
+"""How an attempt ended badly. `interrupted` is a worker's orderly stop, which is not counted."""
+
+LONGEST_WAIT_SECONDS = 300
+WORKER_LOST = Failure(code="worker-lost", message="the worker stopped answering")
+
+
+class LeaseLostError(Exception):
+    """The attempt no longer holds the job, so it must not write."""
+
+
+def back_off_seconds(retries: int, settings: Settings) -> float:
+    """Doubles with each retry, with jitter so that jobs that failed together part."""
+    seconds = min(settings.retry_seconds * 2.0 ** min(retries, 30), LONGEST_WAIT_SECONDS)
+    return seconds * random.uniform(0.75, 1.25)
+
+
+def claim(job: Job, now: datetime, *, stage: StageName, lease_seconds: float) -> Job:
+    if job.stage != stage or job.turn is None or job.turn.state != "ready":
+        raise LeaseLostError
+    job = _with_run(job, attempts=job.run.attempts + 1, started_at=now)
+    job = _with_turn(job, state="leased", until=now + timedelta(seconds=lease_seconds))
+    return _with(job, status="running", attempt=job.attempt + 1, started_at=job.started_at or now)
+
+
+def renew(
+    job: Job, now: datetime, *, attempt: int, lease_seconds: float, progress: JobProgress | None
+) -> Job:
+    _require_lease(job, attempt)
+    job = _with_turn(job, until=now + timedelta(seconds=lease_seconds))
+    return _with(job, progress=progress or job.progress)
+
+
+def complete(
+    job: Job,
+    now: datetime,
+    *,
+    attempt: int,
+    folder: str,
+    reused_from: str | None,
+    outcome: Outcome | None,
+) -> Job:
+    """Keep a stage's artifacts and move on. Only the last stage has an `outcome`."""
+    _require_lease(job, attempt)
+    job = _with_run(job, finished_at=now, reused_from=reused_from)
+    job = _with(job, folders={**job.folders, job.run.name: folder}, progress=None)
+    if outcome is not None:
+        # A cancel that came too late loses: the repo may be on the Hub by now.
+        return _with(
+            _finish(job, now, "succeeded"),
+            stage=None,
+            verdict=outcome.report.verdict if outcome.report else None,
+            publication=outcome.publication,
+            repo_url=outcome.repo_url,
+        )
+    following = next(run.name for run in job.stages if run.name not in job.folders)
+    job = _with(job, stage=following, turn=Turn())
+    return _finish(job, now, "cancelled") if job.status == "cancelling" else job
+
+
+def set_back(
+    job: Job, now: datetime, *, attempt: int, kind: Setback, failure: Failure, settings: Settings
+) -> Job:
+    """End an attempt that did not finish: try the stage again, or fail the job."""
+    turn = _require_lease(job, attempt)
+    if job.status == "cancelling":
+        return _finish(job, now, "cancelled")
+    crashes = turn.crashes + (kind == "crash")
+    retries = turn.retries + (kind == "transient")
+    if crashes >= settings.max_attempts:
+        message = f"{job.stage} died {crashes} times, the last because {failure.message}"
+        return _with(_finish(job, now, "failed"), error=Failure(code=failure.code, message=message))
+    if kind == "fatal" or retries > settings.max_retries:
+        return _with(_finish(job, now, "failed"), error=failure)
+    job = _with(_with_run(job, last_error=failure), progress=None)
+    job = _with(job, turn=Turn(crashes=crashes, retries=retries))
+    if kind == "transient":
+        wait = timedelta(seconds=back_off_seconds(turn.retries, settings))
+        return _with_turn(job, state="waiting", until=now + wait)
+    return job
+
+
+def wake(job: Job, now: datetime, *, settings: Settings) -> Job:
+    """Act on a wait or a lease that has run out."""
+    if job.turn is None or job.turn.until is None or job.turn.until > now:
+        return job
+    if job.turn.state == "waiting":
+        return _with_turn(job, state="ready", until=None)
+    return set_back(
+        job, now, attempt=job.attempt, kind="crash", failure=WORKER_LOST, settings=settings
+    )
+
+
+def cancel(job: Job, now: datetime) -> Job:
+    if job.status in FINISHED:
+        return job
+    if job.held_by(job.attempt):
+        return _with(job, status="cancelling")
+    return _finish(job, now, "cancelled")
+
+
+def retry(job: Job, now: datetime) -> Job:
+    """Resume at the stage that stopped."""
+    if job.status not in ("failed", "cancelled"):
+        message = f"the job is {job.status}; only a failed or cancelled job can be retried"
+        raise ConflictError("not-retryable", message)
+    require_artifacts(job)
+    return _reopen(job)
+
+
+def approve(job: Job, now: datetime) -> Job:
+    """Queue the push of a held result. Asking twice changes nothing."""
+    if job.publication == "published" or (job.approved and job.status not in FINISHED):
+        return job
+    if job.publication != "held":
+        reason = "asked for no push" if job.publication else f"is {job.status}"
+        message = f"the job {reason}; only a finished job whose push is held can be published"
+        raise ConflictError("not-held", message)
+    require_artifacts(job)
+    return _with(_reopen(job), approved=True, stage=job.stages[-1].name)
+
+
+def expire(job: Job, now: datetime, *, days: float) -> Job:
+    if job.finished_at is None or job.finished_at > now - timedelta(days=days):
+        return job
+    return _with(job, expired=True, folders={})
+
+
+def require_artifacts(job: Job) -> None:
+    if job.expired:
+        raise GoneError("artifacts-expired", "the job's files have expired; submit it again")
+
+
+def _require_lease(job: Job, attempt: int) -> Turn:
+    if job.turn is None or not job.held_by(attempt):
+        raise LeaseLostError
+    return job.turn
+
+
+def _finish(job: Job, now: datetime, status: Status) -> Job:
+    return _with(job, status=status, turn=None, progress=None, finished_at=now)
+
+
+def _reopen(job: Job) -> Job:
+    return _with(job, status="queued", turn=Turn(), error=None, finished_at=None)
+
+
+def _with(job: Job, **changes: Any) -> Job:
+    return job.model_copy(update=changes)
+
+
+def _with_turn(job: Job, **changes: Any) -> Job:
+    return _with(job, turn=(job.turn or Turn()).model_copy(update=changes))
+
+
+def _with_run(job: Job, **changes: Any) -> Job:
+    runs = (run.model_copy(update=changes) if run.name == job.stage else run for run in job.stages)
+    return _with(job, stages=tuple(runs))
