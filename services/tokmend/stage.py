@@ -28,6 +28,8 @@ class Workspace:
     checkpoints: Path
     """A folder that outlives a failed attempt. Files must appear in it by an atomic rename."""
     progress: Progress
+    sync_checkpoints: Callable[[], None] = lambda: None
+    """Returns once an attempt on another machine would find what is in `checkpoints` now."""
 
 
 @dataclass(frozen=True)
