@@ -5,18 +5,23 @@
         subprocess.run(command, env=os.environ | hub.environment(tmp_path))
         assert len(hub.commits) == 1
 
-In pytest the `hub` fixture also points this process, and all that it starts, at it.
+In pytest the `hub` fixture also points this process, and all that it starts, at it. None of them
+can then reach another host, and a Hub that saw one try raises when its block ends.
 """
 
 import hashlib
+import os
 import random
 import re
+import sys
+import tempfile
 import threading
 from collections import Counter
 from dataclasses import dataclass, field
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+from tests.support.hub_guard import sitecustomize as guard
 from tests.support.hub_routes import Handler
 
 TOKEN = "hf_standInWriteToken0123456789abcdefgh"
@@ -91,6 +96,7 @@ class StandInHub:
         self.faults_served = Counter()
         self.large_files = {}
         self.lock = threading.RLock()
+        self._strays = tempfile.NamedTemporaryFile("r", prefix="strays-")  # noqa: SIM115
         self._faults = []
         self._fault_rate = 0.0
         self._random = random.Random(0)
@@ -105,6 +111,13 @@ class StandInHub:
 
     def __exit__(self, *_):
         self.stop()
+        with self._strays:
+            strays = self.take_strays()
+        assert not strays, f"tried to reach {strays} instead of the stand-in Hub"
+
+    def take_strays(self):
+        """The other hosts that a process was kept from, since this was last asked."""
+        return self._strays.read().split()
 
     def stop(self):
         self._server.shutdown()
@@ -112,7 +125,12 @@ class StandInHub:
 
     def environment(self, home):
         """The variables that point another process at this Hub, with its cache under `home`."""
+        path = [os.environ.get("PYTHONPATH"), str(Path(guard.__file__).parent)]
         return {
+            "PYTHONPATH": os.pathsep.join(filter(None, path)),
+            guard.LOG_VARIABLE: self._strays.name,
+            "NO_PROXY": "*",
+            "no_proxy": "*",
             "HF_ENDPOINT": self.url,
             "HF_HOME": str(home),
             "HF_HUB_CACHE": str(Path(home) / "hub"),
@@ -177,7 +195,7 @@ class StandInHub:
 
     def use_in_this_process(self, monkeypatch, home):
         """huggingface_hub reads its variables once, on import, so its constants are set too."""
-        from huggingface_hub import constants, file_download, hf_api
+        from huggingface_hub import file_download, hf_api
 
         for name, value in self.environment(home).items():
             monkeypatch.setenv(name, value)
@@ -190,9 +208,12 @@ class StandInHub:
             "HF_HUB_OFFLINE": False,
             "HF_HUB_DISABLE_XET": True,
         }
-        for name, value in settings.items():
-            monkeypatch.setattr(constants, name, value)
-            # Before version 1, this module keeps copies of some.
-            monkeypatch.setattr(file_download, name, value, raising=False)
+        # Before huggingface_hub 1 and transformers 5, several modules keep copies of them.
+        settings["TRANSFORMERS_CACHE"] = settings["HF_HUB_CACHE"]
+        for module_name, module in list(sys.modules.items()):
+            if module_name.startswith(("huggingface_hub.", "transformers.utils.hub")):
+                for name in settings.keys() & vars(module).keys():
+                    monkeypatch.setattr(module, name, settings[name])
         monkeypatch.setattr(hf_api.api, "endpoint", self.url)
+        guard.install(monkeypatch.setattr)
         assert file_download.hf_hub_url("a/b", "c").startswith(self.url)

@@ -57,7 +57,7 @@ def check_push(repo: str, source: Source, job_id: str) -> None:
     check_write_access(repo)
     existing = find_existing(repo)
     if existing is not None and existing.report.get("job_id") != job_id:
-        raise _taken(repo)
+        raise name_taken(repo)
 
 
 def push(
@@ -109,7 +109,7 @@ def _push_once(
         _create(api, repo, claim)
         existing = find_existing(repo)
     if existing is None or not (existing.empty and existing.private and claim.exists()):
-        raise _taken(repo)
+        raise name_taken(repo)
     if gated:
         api.update_repo_settings(repo, gated=gated)
     return _commit(api, folder, repo, parent=existing.commit)
@@ -124,7 +124,7 @@ def _create(api: "HfApi", repo: str, claim: Path) -> None:
         if error.response.status_code != 409:
             raise
         claim.unlink()  # Someone else came first.
-        raise _taken(repo) from error
+        raise name_taken(repo) from error
 
 
 def _commit(api: "HfApi", folder: Path, repo: str, parent: str) -> str:
@@ -152,6 +152,6 @@ def _fetch_report(repo: str, commit: str) -> dict[str, Any]:
     return report if isinstance(report, dict) else {}
 
 
-def _taken(repo: str) -> InputError:
+def name_taken(repo: str) -> InputError:
     message = f"{repo} exists, and this job did not create it; push to a new name"
     return InputError("push-name-taken", message)
