@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.daemon import api, backend, settings  # noqa: F401
 from tests.support.hub import StandInHub
 
 

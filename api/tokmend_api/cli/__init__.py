@@ -13,6 +13,9 @@ COMMANDS = {
     "repair": "repair a model on this machine, with no server",
     "compare": "show the ways to repair, side by side",
     "verify": "check a repaired model against the promises",
+    "serve": "run the daemon: the API, the web page, both workers and Redis",
+    "api": "run the HTTP API alone, for a cluster",
+    "worker": "run one worker, for a cluster",
 }
 
 

@@ -37,7 +37,7 @@ async def upload_corpus(
     ] = "",
 ) -> Upload:
     """Store one file, sent as the body or as a form. Requests then name it by its `source`."""
-    incoming = backend.settings.data_dir / "incoming"
+    incoming = backend.cache()
     incoming.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=incoming) as scratch:
         folder = Path(scratch, "upload")

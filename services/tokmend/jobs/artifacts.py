@@ -35,8 +35,7 @@ class ArtifactStore:
         if target := self.local_path(folder):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(source, target)
-            for path in (*target.rglob("*"), target, target.parent):
-                _flush(path)
+            flush_folder(target)
             return
         for path in source.rglob("*"):
             if path.is_file():
@@ -100,10 +99,11 @@ class ArtifactStore:
             raise TransientError("artifact-store-unavailable", message) from error
 
 
-def _flush(path: Path) -> None:
+def flush_folder(folder: Path) -> None:
     """A record must never name files that a power cut could still take away."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    for path in (*folder.rglob("*"), folder, folder.parent):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

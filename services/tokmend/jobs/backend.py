@@ -3,17 +3,17 @@
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from tokmend.errors import InputError
 from tokmend.jobs import transitions, uploads
 from tokmend.jobs.artifacts import ArtifactStore
 from tokmend.jobs.connection import connect, redis_url
 from tokmend.jobs.errors import BusyError, ConflictError
 from tokmend.jobs.job import Job, StageRun, new_id
-from tokmend.jobs.redact import redact
+from tokmend.jobs.redact import refuse_credentials
 from tokmend.jobs.request import JobOptions, JobRequest
 from tokmend.jobs.roots import confine_model, confine_source
 from tokmend.jobs.store import JobStore
@@ -22,7 +22,7 @@ from tokmend.settings import Settings
 from tokmend.stage import StageName
 
 Options = TypeVar("Options", bound=JobOptions)
-_CACHE_SECONDS = 3600
+_CACHE_SECONDS = 86_400
 
 
 class Backend:
@@ -81,10 +81,7 @@ class Backend:
 
     def confine(self, options: Options) -> Options:
         """The options with their paths made absolute, if they name only what a user may read."""
-        text = options.model_dump_json()
-        if redact(text) != text:
-            message = "the request holds a credential; give Hub tokens to the workers as HF_TOKEN"
-            raise InputError("credential-in-request", message)
+        refuse_credentials(options.model_dump_json())
         changes = _map_sources(options, self._confine_source)
         if isinstance(options, JobRequest):
             changes["model"] = confine_model(options.model, self.settings.allowed_roots)
@@ -93,25 +90,26 @@ class Backend:
     def locate(self, source: str, cache: Path | None = None) -> str:
         """A source that can be read on this machine: an upload becomes a local file."""
         if source.startswith(uploads.PREFIX):
-            return str(self.uploads.fetch(source, cache or self._cache()))
+            return str(self.uploads.fetch(source, cache or self.cache()))
         return source
 
     def stage_folder(self, job: Job, stage: StageName, cache: Path | None = None) -> Path:
         """A finished stage's artifacts on the local disk, to read."""
-        return self.artifacts.fetch(stored_folder(job, stage), cache or self._cache())
+        return self.artifacts.fetch(stored_folder(job, stage), cache or self.cache())
+
+    def cache(self) -> Path:
+        """Holds downloads from a remote store, and uploads on their way in, for a day at most."""
+        cache = self.settings.data_dir / "cache"
+        for entry in cache.glob("*"):
+            with suppress(FileNotFoundError):
+                if entry.stat().st_mtime < time.time() - _CACHE_SECONDS:
+                    shutil.rmtree(entry, ignore_errors=True)
+        return cache
 
     def _confine_source(self, source: str) -> str:
         if source.startswith(uploads.PREFIX):
             return self.uploads.use(source).source
         return confine_source(source, self.settings.allowed_roots)
-
-    def _cache(self) -> Path:
-        """Where downloads from a remote store stay for a while."""
-        cache = self.settings.data_dir / "cache"
-        for entry in cache.glob("*"):
-            if entry.stat().st_mtime < time.time() - _CACHE_SECONDS:
-                shutil.rmtree(entry, ignore_errors=True)
-        return cache
 
 
 def stored_folder(job: Job, stage: StageName) -> str:

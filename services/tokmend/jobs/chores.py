@@ -9,11 +9,14 @@ ChoreKind = Literal["batch", "webhook", "delete"]
 
 # `asked` counts requests, so one that arrives while the chore runs makes it run again.
 _SETTLE = """
+redis.call('hdel', KEYS[2], 'tries', 'retries')
 if redis.call('hget', KEYS[2], 'asked') == ARGV[2] then
-    redis.call('zrem', KEYS[1], ARGV[1])
-    redis.call('del', KEYS[2])
-else
-    redis.call('hdel', KEYS[2], 'tries', 'retries')
+    if ARGV[3] == '' then
+        redis.call('zrem', KEYS[1], ARGV[1])
+        redis.call('del', KEYS[2])
+    else
+        redis.call('zadd', KEYS[1], ARGV[3], ARGV[1])
+    end
 end
 redis.call('del', KEYS[3])
 """
@@ -33,7 +36,7 @@ class Chore:
 def add_chore(client: Redis, kind: ChoreKind, subject: str) -> None:
     """Ask for a chore. Given a pipeline, the request is part of its transaction."""
     client.hincrby(key("chore", kind, subject), "asked")
-    client.zadd(key("chores", kind), {subject: 0}, nx=True)
+    client.zadd(key("chores", kind), {subject: 0})
 
 
 class Chores:
@@ -61,9 +64,12 @@ class Chores:
     def renew(self, chore: Chore) -> None:
         self._redis.pexpire(_lease(chore), self._lease_ms)
 
-    def settle(self, chore: Chore) -> None:
+    def settle(self, chore: Chore, again_in_seconds: float | None = None) -> None:
+        """End a run. A chore that is done in slices says when its next one is due."""
+        now = server_time(self._redis).timestamp()
+        due = "" if again_in_seconds is None else now + again_in_seconds
         keys = key("chores", chore.kind), _state(chore), _lease(chore)
-        self._redis.eval(_SETTLE, len(keys), *keys, chore.subject, chore.asked)
+        self._redis.eval(_SETTLE, len(keys), *keys, chore.subject, chore.asked, due)
 
     def postpone(self, chore: Chore, seconds: float, *, crashed: bool = False) -> None:
         due = server_time(self._redis).timestamp() + seconds

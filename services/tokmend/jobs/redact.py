@@ -3,6 +3,8 @@
 import os
 import re
 
+from tokmend.errors import InputError
+
 _SECRET_VARIABLES = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "AWS_SECRET_ACCESS_KEY")
 _SECRET_SHAPES = re.compile(
     r"\bhf_(?:oauth_|jwt_)?[A-Za-z0-9]{30,}"  # a Hub token
@@ -18,3 +20,10 @@ def redact(text: str) -> str:
         if len(secret) >= 8:
             text = text.replace(secret, "[redacted]")
     return _SECRET_SHAPES.sub("[redacted]", text)
+
+
+def refuse_credentials(text: str) -> None:
+    """For text that is stored as it was given."""
+    if redact(text) != text:
+        message = "the request holds a credential; give Hub tokens to the workers as HF_TOKEN"
+        raise InputError("credential-in-request", message)

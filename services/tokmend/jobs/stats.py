@@ -1,5 +1,7 @@
 """Totals that all workers add to, and which workers are alive."""
 
+import os
+import socket
 from collections import Counter
 from typing import get_args
 
@@ -34,14 +36,23 @@ class Stats:
             if ending == "done"
         }
 
-    def announce(self, queue: Queue, worker: str, seconds: float) -> None:
-        """Count a worker as alive for so many seconds more."""
+    def announce(self, queue: Queue, seconds: float) -> None:
+        """Count this process as a live worker for so many seconds more."""
         now = server_time(self._redis).timestamp()
-        self._redis.zadd(key("workers"), {f"{queue}:{worker}": now + seconds})
+        self._redis.zadd(key("workers"), {f"{_local(queue)}{os.getpid()}": now + seconds})
         self._redis.zremrangebyscore(key("workers"), 0, now)
 
     def workers(self) -> dict[Queue, int]:
-        now = server_time(self._redis).timestamp()
-        alive = self._redis.zrangebyscore(key("workers"), now, "+inf")
-        counts = Counter(name.partition(":")[0] for name in alive)
+        counts = Counter(name.partition(":")[0] for name in self._alive())
         return {queue: counts[queue] for queue in get_args(Queue)}
+
+    def has_local_worker(self, queue: Queue) -> bool:
+        return any(name.startswith(_local(queue)) for name in self._alive())
+
+    def _alive(self) -> list[str]:
+        now = server_time(self._redis).timestamp()
+        return list(self._redis.zrangebyscore(key("workers"), now, "+inf"))
+
+
+def _local(queue: Queue) -> str:
+    return f"{queue}:{socket.gethostname()}:"

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -40,12 +41,18 @@ class Uploads:
         self._artifacts = artifacts
 
     def add(self, file: Path) -> Upload:
-        """Store a file, which must be alone in its folder. The folder may be moved away."""
+        """Store a file, which must be alone in its folder. The folder may be moved away.
+
+        An equal file keeps its first id, so that a command which is run again repeats its request.
+        """
         size = file.stat().st_size
         if size == 0:
             raise InputError("empty-upload", "the upload is empty; send the file as the body")
         with file.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        twin = key("upload-of", digest, file.name)
+        with suppress(InputError):
+            return self.use(self._redis.get(twin) or "")
         upload_id = new_id("corpus")
         upload = Upload(
             id=upload_id, source=PREFIX + upload_id, name=file.name, bytes=size, sha256=digest
@@ -53,6 +60,7 @@ class Uploads:
         self._artifacts.put(file.parent, _folder(upload_id))
         with self._redis.pipeline() as writes:
             writes.set(key("upload", upload_id), upload.model_dump_json())
+            writes.set(twin, upload.source)
             writes.zadd(key("uploads"), {upload_id: time.time()})
             writes.execute()
         return upload

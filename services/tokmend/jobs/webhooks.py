@@ -12,6 +12,7 @@ import httpx
 
 from tokmend.errors import InputError, TransientError
 from tokmend.jobs.job import Event, JobSummary
+from tokmend.jobs.redact import refuse_credentials
 from tokmend.settings import Settings
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -43,6 +44,7 @@ def check_webhook(webhook: str, settings: Settings) -> None:
     if url.scheme not in ("http", "https") or not host or url.userinfo or (url.port or 0) > 65_535:
         message = "the webhook must be an http or https URL with no user or password in it"
         raise InputError("bad-webhook", message)
+    refuse_credentials(webhook)
     with suppress(ValueError):
         _require_public(
             ipaddress.ip_address("127.0.0.1" if host == "localhost" else host), settings

@@ -1,0 +1,98 @@
+"""Starts Redis, the API and both workers, keeps them running, and stops them in order."""
+
+import fcntl
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from redis import BusyLoadingError, RedisError
+
+from tokmend.errors import InputError, TokmendError
+from tokmend.jobs.connection import connect, redis_url
+from tokmend.jobs.redact import redact
+from tokmend.settings import Settings
+from tokmend_api.http.server import listen, url_of
+from tokmend_api.local.own_redis import own_redis
+from tokmend_api.local.services import Service, python_module, stop_all
+
+REDIS_SECONDS = 15
+
+
+def run_daemon(settings: Settings, announce: Callable[[str], None]) -> None:
+    """Run until Ctrl-C, SIGTERM or SIGHUP. `announce` gets the URL once requests are taken."""
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda *_: stopping.set())
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(settings))
+        lock = stack.enter_context(_locked(settings.data_dir))
+        redis: list[Service] = []
+        if settings.redis_url is None:
+            command, url = stack.enter_context(own_redis(settings.data_dir / "redis"))
+            # Redis holds the lock too, so that a second one can never write the same files.
+            redis.append(Service("Redis", command, descriptors=[lock]))
+            stack.callback(stop_all, redis)
+        else:
+            url = redis_url(settings)
+        _await_redis(url, redis)
+        services = _start_parts(settings, url, listener)
+        stack.callback(stop_all, services)
+        announce(url_of(listener))
+        while not stopping.wait(0.25):
+            for service in (*redis, *services):
+                service.keep_alive()
+
+
+def _start_parts(settings: Settings, url: str, listener: socket.socket) -> list[Service]:
+    """The API inherits the socket, so requests wait for it to start instead of being refused."""
+    ours = {"TOKMEND_REDIS_URL": url, "TOKMEND_DATA_DIR": str(settings.data_dir)}
+    environment = {**os.environ, **ours}
+    api = python_module("tokmend_api.http", str(listener.fileno()))
+    return [
+        Service("the API", api, environment, [listener.fileno()]),
+        Service("the cpu worker", python_module("tokmend_workers", "cpu"), environment),
+        Service("the gpu worker", python_module("tokmend_workers", "gpu"), environment),
+    ]
+
+
+@contextmanager
+def _locked(data_dir: Path) -> Iterator[int]:
+    try:
+        data_dir.mkdir(parents=True, exist_ok=True)
+        file = (data_dir / "serve.lock").open("w")
+    except OSError as error:
+        message = f"cannot write to {data_dir}: {error.strerror}; choose another with --data-dir"
+        raise InputError("bad-data-dir", message) from None
+    with file:
+        for _ in range(20):  # A daemon that was killed a moment ago may still be going down.
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(0.1)
+        else:
+            message = f"another `tokmend serve` is using {data_dir}; stop it, or give --data-dir"
+            raise InputError("data-dir-in-use", message)
+        yield file.fileno()
+
+
+def _await_redis(url: str, own: list[Service]) -> None:
+    client, deadline = connect(url), time.monotonic() + (REDIS_SECONDS if own else 2)
+    while True:
+        try:
+            client.ping()
+            return
+        except BusyLoadingError:
+            pass
+        except RedisError as error:
+            if time.monotonic() > deadline:
+                way_out = "its log is above" if own else "check TOKMEND_REDIS_URL"
+                message = redact(f"Redis does not answer ({error}); {way_out}")
+                raise TokmendError("redis-unavailable", message) from None
+        time.sleep(0.05)

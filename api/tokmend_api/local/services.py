@@ -1,0 +1,86 @@
+"""Child processes that are started again when they die, and that die with this one."""
+
+import ctypes
+import logging
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+
+from tokmend.errors import TokmendError
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 15
+EARLY_SECONDS = 30
+MOST_EARLY_EXITS = 5
+_PR_SET_PDEATHSIG = 1
+
+
+def python_module(module: str, *arguments: str) -> list[str]:
+    """The command for one of our modules. `-P` keeps the working folder off the import path."""
+    return [sys.executable, "-P", "-m", module, *arguments]
+
+
+class Service:
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str],
+        environment: Mapping[str, str] | None = None,
+        descriptors: Sequence[int] = (),
+    ) -> None:
+        self.name = name
+        self._command = command
+        self._environment = environment
+        self._descriptors = descriptors
+        self._early_exits = 0
+        self._start()
+
+    def keep_alive(self) -> None:
+        """Restart it if it has ended. One that keeps exiting at once will not get better."""
+        status = self._process.poll()
+        if status is None:
+            return
+        is_early = status >= 0 and time.monotonic() - self._started < EARLY_SECONDS
+        self._early_exits = self._early_exits + 1 if is_early else 0
+        if self._early_exits >= MOST_EARLY_EXITS:
+            message = f"{self.name} keeps exiting with status {status}; its log is above"
+            raise TokmendError("service-failed", message)
+        log.warning("%s ended with status %d; starting it again", self.name, status)
+        self._start()
+
+    def _start(self) -> None:
+        self._started = time.monotonic()
+        self._process = subprocess.Popen(
+            self._command,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            stdout=sys.stderr,
+            pass_fds=self._descriptors,
+            start_new_session=True,  # Ctrl-C reaches only us, so Redis can be stopped last.
+            preexec_fn=_die_with_parent,
+        )
+
+    def ask_to_stop(self) -> None:
+        self._process.terminate()
+
+    def stop(self) -> None:
+        try:
+            self._process.wait(STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+def stop_all(services: Sequence[Service]) -> None:
+    for service in services:
+        service.ask_to_stop()
+    for service in services:
+        service.stop()
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,0 +1,151 @@
+"""Claims a stage, watches the process that runs it, and records how it ended."""
+
+import logging
+import shutil
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from redis import RedisError
+
+from tokmend.jobs import transitions
+from tokmend.jobs.backend import Backend
+from tokmend.jobs.chores import add_chore
+from tokmend.jobs.job import Failure, Job, JobProgress
+from tokmend.jobs.stats import Stats
+from tokmend.jobs.transitions import LeaseLostError
+from tokmend.settings import Settings
+from tokmend.stage import StageName
+from tokmend_workers.attempt import Finished, checkpoints_of, run_attempt
+from tokmend_workers.child import Child, Returned, Stopped, explain
+from tokmend_workers.heartbeat import heartbeat
+from tokmend_workers.meter import Meter
+from tokmend_workers.slots import Slot
+
+log = logging.getLogger(__name__)
+
+BEAT_SECONDS = 0.5
+_CANCELLED = Stopped("interrupted", Failure(code="cancelled", message="it was told to stop"))
+_STOPPING = Stopped("interrupted", Failure(code="worker-stopped", message="the worker was stopped"))
+
+
+def scratch_root(settings: Settings) -> Path:
+    """Holds a folder named `JOB-ATTEMPT` for each attempt that runs on this machine."""
+    return settings.data_dir / "scratch"
+
+
+def deadline_seconds(job: Job, settings: Settings) -> float:
+    """The setting, lengthened for training by the budget that was asked for, control included."""
+    budget = job.request.budget_seconds if job.run.queue == "gpu" else None
+    return settings.stage_deadline_seconds + 3 * (budget or 0)
+
+
+def supervise(
+    backend: Backend, job_id: str, stage: StageName, slot: Slot, stopping: threading.Event
+) -> None:
+    """Run a stage if it is still waiting for a worker. A repeated message does nothing."""
+    claim = partial(transitions.claim, stage=stage, lease_seconds=backend.settings.lease_seconds)
+    with suppress(LeaseLostError):
+        _Supervisor(backend, backend.jobs.update(job_id, claim), slot, stopping).run()
+
+
+class _Supervisor:
+    def __init__(self, backend: Backend, job: Job, slot: Slot, stopping: threading.Event) -> None:
+        self._backend = backend
+        self._settings = backend.settings
+        self._job = job
+        self._slot = slot
+        self._stopping = stopping
+        self._unwanted = threading.Event()
+        self._stats = Stats(backend.redis)
+        self._meter = Meter(job, self._stats.mean_seconds())
+        self._scratch = scratch_root(self._settings) / f"{job.id}-{job.attempt}"
+        self._fields = {"job_id": job.id, "stage": job.stage, "attempt": job.attempt}
+        self._started = time.monotonic()
+        self._renewed = self._started
+
+    def run(self) -> None:
+        log.info("stage started", extra=self._fields)
+        with heartbeat(self._beat, BEAT_SECONDS):
+            try:
+                ending = self._watch()
+            except (OSError, EOFError) as error:  # No process could be started.
+                ending = explain(error)
+            shutil.rmtree(self._scratch, ignore_errors=True)
+        self._record(ending)
+        self._tidy(ending)
+
+    def _watch(self) -> Finished | Stopped:
+        cwd = self._scratch / "empty"  # So that no Hub id is mistaken for a relative folder.
+        cwd.mkdir(parents=True)
+        work = partial(run_attempt, self._settings, self._job, self._slot, self._scratch)
+        environment = self._slot.environment
+        with Child(work, cwd=cwd, log_fields=self._fields, environment=environment) as child:
+            while True:
+                match child.receive(BEAT_SECONDS / 2):
+                    case JobProgress() as progress:
+                        self._meter.note(progress)
+                    case Returned(Finished() as ending) | (Stopped() as ending):
+                        return ending
+                if reason := self._reason_to_stop():
+                    return reason
+
+    def _reason_to_stop(self) -> Stopped | None:
+        if self._unwanted.is_set():
+            return _CANCELLED
+        if self._stopping.is_set():
+            return _STOPPING
+        limit = deadline_seconds(self._job, self._settings)
+        if time.monotonic() - self._started > limit:
+            message = (
+                f"{self._job.stage} ran past {limit:g} s; raise TOKMEND_STAGE_DEADLINE_SECONDS"
+            )
+            return Stopped("fatal", Failure(code="deadline-exceeded", message=message))
+        return None
+
+    def _beat(self) -> None:
+        """Store news, or renew a lease that is a quarter used; otherwise only look for a cancel."""
+        attempt, lease_seconds = self._job.attempt, self._settings.lease_seconds
+        progress = self._meter.take()
+        if progress or time.monotonic() - self._renewed > lease_seconds / 4:
+            renew = partial(
+                transitions.renew, attempt=attempt, lease_seconds=lease_seconds, progress=progress
+            )
+            with suppress(LeaseLostError):
+                self._backend.jobs.update(self._job.id, renew)
+            self._renewed = time.monotonic()
+        job = self._backend.jobs.get(self._job.id)
+        if job.status == "cancelling" or not job.held_by(attempt):
+            self._unwanted.set()
+
+    def _record(self, ending: Finished | Stopped) -> None:
+        """Waits for Redis to come back rather than lose a stage's work."""
+        attempt = self._job.attempt
+        if isinstance(ending, Finished):
+            transition = partial(transitions.complete, attempt=attempt, **vars(ending))
+        else:
+            transition = partial(
+                transitions.set_back, attempt=attempt, settings=self._settings, **vars(ending)
+            )
+        result = ending.outcome if isinstance(ending, Finished) else None
+        while True:
+            try:
+                self._backend.jobs.update(self._job.id, transition, result)
+                return
+            except RedisError:
+                if self._stopping.wait(BEAT_SECONDS):
+                    raise
+
+    def _tidy(self, ending: Finished | Stopped) -> None:
+        seconds = round(time.monotonic() - self._started, 3)
+        fields = {**self._fields, "seconds": seconds}
+        if isinstance(ending, Stopped):
+            log.warning("stage stopped (%s): %s", ending.kind, ending.failure.message, extra=fields)
+            self._stats.count_attempt(self._job.run.name, ending.kind, seconds)
+        else:
+            log.info("stage finished", extra=fields)
+            name = "reused" if ending.reused_from else "done"
+            self._stats.count_attempt(self._job.run.name, name, seconds)
+            add_chore(self._backend.redis, "delete", checkpoints_of(self._job))
