@@ -30,6 +30,8 @@ class JobOptions(Record):
     """Target text and its English translation, line by line. Only ever measured on."""
     new_tokens: int | None = Field(default=None, ge=0, le=500_000)
     """The most tokens to add. The default comes from the forecast."""
+    min_rows: int | None = Field(default=None, gt=0, le=2_000_000)
+    """Pad the embedding to at least this many rows, as for a draft model to match its target."""
     strategy: Strategy = "extend"
     """`extend` grows the vocabulary; `in-place` reuses the ids of unreachable tokens."""
     regex: RegexMode = "scoped"
