@@ -95,6 +95,12 @@ def test_a_push_that_died_after_any_step_can_be_run_again(hub, folder, publish, 
     assert_published_once(hub, folder, publish())
 
 
+def test_the_claim_is_stored_before_the_repo_is_created(hub, publish, tmp_path):
+    journal, seen = tmp_path / "journal", []
+    publish(journal=journal, sync=lambda: seen.append((any(journal.iterdir()), REPO in hub.repos)))
+    assert seen == [(True, False)]
+
+
 @pytest.mark.parametrize(
     "files",
     [{}, {"notes.txt": "ours"}, {"report.json": '{"job_id": "job-2"}'}, {"report.json": "["}],

@@ -7,6 +7,7 @@ which is its own only if it left a claim on the disk before creating it.
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,6 +42,23 @@ class Existing:
     """Its report.json, or nothing where it is not an output of tokmend."""
 
 
+@dataclass(frozen=True)
+class _Claim:
+    """A file that says: an empty repo under this name is one that this job created."""
+
+    path: Path
+    sync: Callable[[], None]
+
+    def stake(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.touch()
+        self.sync()
+
+    def withdraw(self) -> None:
+        self.path.unlink()
+        self.sync()
+
+
 def check_push(repo: str, source: Source, job_id: str) -> None:
     """Raise the InputError that would stop this job's push, before there is work to lose."""
     from huggingface_hub.utils import validate_repo_id
@@ -61,13 +79,19 @@ def check_push(repo: str, source: Source, job_id: str) -> None:
 
 
 def push(
-    folder: Path, *, repo: str, source: Source, job_id: str, journal: Path | None = None
+    folder: Path,
+    *,
+    repo: str,
+    source: Source,
+    job_id: str,
+    journal: Path | None = None,
+    sync: Callable[[], None] = lambda: None,
 ) -> Pushed:
-    """Publish a folder. `journal` holds the claim, and must outlive a failed attempt."""
+    """Publish a folder. `journal` holds the claim; after `sync` it must outlive this attempt."""
     from huggingface_hub import constants
 
     key = hashlib.sha256(f"{job_id} {repo}".encode()).hexdigest()
-    claim = (journal or Path(constants.HF_HOME) / "tokmend") / f"push-{key}"
+    claim = _Claim((journal or Path(constants.HF_HOME) / "tokmend") / f"push-{key}", sync)
     attempt = partial(
         _push_once, folder=folder, repo=repo, source=source, job_id=job_id, claim=claim
     )
@@ -77,7 +101,7 @@ def push(
         if error.code != "hub-conflict":
             raise
         commit = hub.call(attempt, repo)  # The commit that came first can be our own, delayed.
-    claim.unlink(missing_ok=True)
+    claim.path.unlink(missing_ok=True)
     return Pushed(url=f"{constants.ENDPOINT}/{repo}", commit=commit)
 
 
@@ -96,7 +120,7 @@ def find_existing(repo: str) -> Existing | None:
 
 
 def _push_once(
-    api: "HfApi", folder: Path, repo: str, source: Source, job_id: str, claim: Path
+    api: "HfApi", folder: Path, repo: str, source: Source, job_id: str, claim: _Claim
 ) -> str:
     """Every attempt looks first, because a call that seemed to fail may have taken effect."""
     existing = find_existing(repo)
@@ -104,18 +128,17 @@ def _push_once(
         return existing.commit
     gated = source.revision is not None and _fetch_gating(source)
     if existing is None:
-        claim.parent.mkdir(parents=True, exist_ok=True)
-        claim.touch()
+        claim.stake()
         _create(api, repo, claim)
         existing = find_existing(repo)
-    if existing is None or not (existing.empty and existing.private and claim.exists()):
+    if existing is None or not (existing.empty and existing.private and claim.path.exists()):
         raise name_taken(repo)
     if gated:
         api.update_repo_settings(repo, gated=gated)
     return _commit(api, folder, repo, parent=existing.commit)
 
 
-def _create(api: "HfApi", repo: str, claim: Path) -> None:
+def _create(api: "HfApi", repo: str, claim: _Claim) -> None:
     from huggingface_hub.errors import HfHubHTTPError
 
     try:
@@ -123,7 +146,7 @@ def _create(api: "HfApi", repo: str, claim: Path) -> None:
     except HfHubHTTPError as error:
         if error.response.status_code != 409:
             raise
-        claim.unlink()  # Someone else came first.
+        claim.withdraw()  # Someone else came first.
         raise name_taken(repo) from error
 
 
