@@ -112,7 +112,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.wfile.write(body)
 
     def is_member(self, repo):
-        return self.account is not None and self.account.belongs_to(repo.id.split("/")[0])
+        return self.account is not None and self.account.belongs_to(repo.id.split("/")[-2])
 
     def named(self, id):
         return next(

@@ -1,0 +1,56 @@
+"""One file of a corpus, wherever it is kept, and the limits on what it may hold."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import BinaryIO
+
+from tokmend.errors import InputError
+
+BLOCK_BYTES = 4 << 20
+MAX_LINE_BYTES = 64 << 20
+MAX_SOURCE_BYTES = 200 * 10**9
+MAX_SOURCE_FILES = 100_000
+
+_BOOKKEEPING = re.compile(
+    r"(readme|licen[cs]e|notice|citation)(\.\w+)?|dataset_(infos?|dict)\.json"
+    r"|_success|_(common_)?metadata|thumbs\.db|desktop\.ini|~\$.*|.*\.(crc|md5|sha256)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class CorpusFile:
+    name: str
+    """The path or address that messages show."""
+    size_bytes: int
+    open: Callable[[], BinaryIO]
+    """Opens the stored bytes, seekably."""
+    column: str | None = None
+    """The column that the user chose with `#column`."""
+
+    def error(self, code: str, problem: str, line: int | None = None) -> InputError:
+        where = self.name if line is None else f"{self.name}, line {line}"
+        return InputError(code, f"{where}: {problem}")
+
+    def line_too_long(self, line: int) -> InputError:
+        problem = f"a line is over {MAX_LINE_BYTES >> 20} MiB; break it into shorter lines"
+        return self.error("corpus-line-too-long", problem, line)
+
+
+def is_data(path_in_folder: PurePath) -> bool:
+    """Whether a file that a folder holds is text for the corpus, rather than about it."""
+    hidden = any(part.startswith((".", "__MACOSX")) for part in path_in_folder.parts)
+    return not hidden and not _BOOKKEEPING.fullmatch(path_in_folder.name)
+
+
+def within_limits(location: str, found: Iterable[CorpusFile]) -> list[CorpusFile]:
+    files, total_bytes = [], 0
+    for file in found:
+        files.append(file)
+        total_bytes += file.size_bytes
+        if total_bytes > MAX_SOURCE_BYTES or len(files) > MAX_SOURCE_FILES:
+            limit = f"{MAX_SOURCE_BYTES // 10**9} GB or {MAX_SOURCE_FILES:,} files"
+            raise InputError("corpus-too-large", f"{location} is over {limit}; name a part of it")
+    return files

@@ -1,0 +1,93 @@
+"""Bounded samples of FineWeb-2 and FineWeb, streamed from the Hub."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tokmend import hub
+from tokmend.corpus.file import CorpusFile
+from tokmend.corpus.hub_files import HubPath
+from tokmend.corpus.read import gathered, record_lines
+from tokmend.errors import InputError, TransientError
+
+FINEWEB_2 = "HuggingFaceFW/fineweb-2"
+FINEWEB = "HuggingFaceFW/fineweb"
+
+
+@dataclass(frozen=True)
+class _Subset:
+    """One language: its first file, which is sampled, and its claim on the sample."""
+
+    file: CorpusFile
+    weight: float
+
+
+@dataclass(frozen=True)
+class HubText:
+    """At most `max_bytes` of text. The same commit always gives the same bytes."""
+
+    subsets: tuple[_Subset, ...]
+    max_bytes: int
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(subset.file.name for subset in self.subsets)
+
+    def blocks(self) -> Iterator[bytes]:
+        """Blocks like those of `read_blocks`."""
+        return gathered(self._documents())
+
+    def _documents(self) -> Iterator[bytes]:
+        # Small languages go first, so that the larger ones take up what they cannot fill.
+        subsets = sorted(self.subsets, key=lambda subset: subset.weight)
+        bytes_left = self.max_bytes
+        for index, subset in enumerate(subsets):
+            share = subset.weight / sum(later.weight for later in subsets[index:])
+            for document in _sample(subset.file, int(bytes_left * share)):
+                bytes_left -= len(document)
+                yield document
+
+
+def fineweb2(languages: Sequence[str], *, max_bytes: int) -> HubText | None:
+    """Text in languages like `npi_Deva`. None if it has none of them, or cannot be reached."""
+    folders = [f"data/{language}/train" for language in dict.fromkeys(languages)]
+    return _hub_text(FINEWEB_2, folders, max_bytes)
+
+
+def fineweb_english(*, max_bytes: int) -> HubText | None:
+    """English text. None if Hub data sets cannot be reached."""
+    return _hub_text(FINEWEB, ["sample/10BT"], max_bytes)
+
+
+def _hub_text(repo: str, folders: Sequence[str], max_bytes: int) -> HubText | None:
+    try:
+        root = HubPath(repo).pinned()
+    except InputError:
+        return None
+    except TransientError as error:
+        if error.code == "hub-unreachable":
+            return None
+        raise
+    subsets = tuple(subset for folder in folders if (subset := _subset(root, folder)))
+    return HubText(subsets, max_bytes) if subsets else None
+
+
+def _subset(root: HubPath, folder: str) -> _Subset | None:
+    listed = hub.call(lambda api: sorted(root.sizes(api, folder, recursive=False)), str(root))
+    sizes = [(path, size) for path, size in listed if path.endswith(".parquet") and size]
+    if not sizes:
+        return None
+    # The square root gives a small language a voice, and a large one the larger part.
+    return _Subset(root.file(*sizes[0]), math.sqrt(sum(size for _, size in sizes)))
+
+
+def _sample(file: CorpusFile, max_bytes: int) -> Iterator[bytes]:
+    from tokmend.corpus.parquet_text import parquet_texts
+
+    with file.open() as stored:
+        for document in map(record_lines, parquet_texts(file, stored, spread=True)):
+            if len(document) > max_bytes:
+                yield document[: document.rfind(b"\n", 0, max_bytes) + 1]
+                return
+            max_bytes -= len(document)
+            yield document

@@ -1,0 +1,62 @@
+"""From what a user names (a file, a folder, a glob, a Hub data set) to its files."""
+
+import glob
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from tokmend.corpus.file import CorpusFile, is_data, within_limits
+from tokmend.corpus.hub_files import HUB_PREFIX, HubPath
+from tokmend.errors import InputError
+
+
+def find_files(source: str) -> list[CorpusFile]:
+    """A source's files, in the order of their paths. A missing or oversized source is refused."""
+    location, column = split_column(source)
+    if location.startswith(HUB_PREFIX):
+        files = HubPath.parse(location).pinned().files()
+    else:
+        files = within_limits(location, map(_local_file, _local_paths(location)))
+    if not files:
+        raise InputError("corpus-not-found", f"no file matches {location}; check the path")
+    return [replace(file, column=column) for file in sorted(files, key=lambda file: file.name)]
+
+
+def split_column(source: str) -> tuple[str, str | None]:
+    """`news.csv#body` gives `("news.csv", "body")`, unless a file has that whole name."""
+    location, mark, column = source.rpartition("#")
+    if not (location and mark and column) or "/" in column or os.path.lexists(source):
+        return source, None
+    return location, column
+
+
+def _local_paths(location: str) -> Iterator[Path]:
+    if "://" in location:
+        message = f"{location} is not a path or an hf://datasets/ address; download it first"
+        raise InputError("corpus-not-found", message)
+    expanded = os.path.expanduser(location)  # noqa: PTH111 (Path raises on an unknown ~user)
+    if os.path.lexists(expanded):
+        matches = [Path(expanded)]
+    else:
+        everything = map(Path, glob.iglob(expanded, recursive=True))  # noqa: PTH207 (absolute)
+        matches = [path for path in everything if is_data(PurePath(path.name))]
+    seen: set[Path] = set()
+    for match in matches:
+        for path in _folder_paths(match) if match.is_dir() else [match]:
+            if path not in seen:
+                seen.add(path)
+                yield path
+
+
+def _folder_paths(folder: Path) -> Iterator[Path]:
+    for path in folder.rglob("*"):
+        if not path.is_dir() and is_data(path.relative_to(folder)):
+            yield path
+
+
+def _local_file(path: Path) -> CorpusFile:
+    if not path.is_file():
+        message = f"{path} is a pipe, a device or a broken link; save the text to a file"
+        raise InputError("corpus-unreadable", message)
+    return CorpusFile(str(path), path.stat().st_size, lambda: path.open("rb"))

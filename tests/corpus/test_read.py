@@ -1,0 +1,267 @@
+import bz2
+import gzip
+import io
+import json
+import lzma
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.corpora import LINES, RECORDS, TEXT, json_lines, lines_of, parquet, table
+from tokmend.corpus.read import check_sources, read_blocks, read_lines
+from tokmend.errors import InputError
+
+ROWS = [list(RECORDS[0]), *(list(record.values()) for record in RECORDS)]
+NUMBERED = list(enumerate(LINES))
+BYTES = TEXT.encode()
+
+
+def write(folder, name, content):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def refusal(source):
+    with pytest.raises(InputError) as caught:
+        lines_of(source)
+    assert "\n" not in caught.value.message
+    return caught.value
+
+
+def tar(content):
+    out, entry = io.BytesIO(), tarfile.TarInfo("a.txt")
+    entry.size = len(content)
+    with tarfile.open(fileobj=out, mode="w:gz") as archive:
+        archive.addfile(entry, io.BytesIO(content))
+    return out.getvalue()
+
+
+FORMS = {
+    "plain.txt": TEXT,
+    "no-last-newline.txt": TEXT.rstrip(),
+    "bom-crlf.txt": "\ufeff" + TEXT.replace("\n", "\r\n"),
+    "cr.txt": TEXT.replace("\n", "\r"),
+    "joined-with-cat.txt": "".join(f"\ufeff{line}\n" for line in LINES),
+    "blank-lines.txt": "\n" + TEXT.replace("\n", "\n\n"),
+    **{f"{name}.txt": TEXT.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+    "a.txt.gz": gzip.compress(BYTES),
+    "members.gz": gzip.compress(BYTES[:50]) + gzip.compress(BYTES[50:]),
+    "frames.zst": zstandard.compress(BYTES[:50]) + zstandard.compress(BYTES[50:]),
+    "a.xz": lzma.compress(BYTES),
+    "a.bz2": bz2.compress(BYTES),
+    "not-compressed.gz": TEXT,
+    "a.jsonl": json_lines(RECORDS),
+    "a.JSONL.ZST": zstandard.compress(json_lines(RECORDS).encode("utf-16")),
+    "lines.json": json_lines(RECORDS),
+    "strings.jsonl": json_lines(LINES),
+    "any-case.jsonl": json_lines({"Text" if n % 2 else "TEXT ": line} for n, line in NUMBERED),
+    "nulls.jsonl": json_lines([{"id": 9}, *RECORDS, {"text": None}]),
+    "title.jsonl": json_lines({"title": "नयाँ खबर", "content": line} for line in LINES),
+    "chat.jsonl": json_lines({"messages": [{"role": "user", "content": line}]} for line in LINES),
+    "one-record.jsonl": json_lines([{"text": TEXT.replace("\n", "\r\n")}]),
+    "array.json": json.dumps(RECORDS, indent=2),
+    "strings.json": json.dumps(LINES),
+    "wrapped.json": json.dumps({"version": "1.0", "data": RECORDS}),
+    "pandas.json": json.dumps({"id": dict.fromkeys("01234", 1), "text": dict(NUMBERED)}),
+    "a.csv": table(ROWS),
+    "a.tsv": table(ROWS, delimiter="\t"),
+    "unquoted.tsv": "id\tSentence\n" + "".join(f"{n}\t{line}\n" for n, line in NUMBERED),
+    "excel.txt": table(ROWS, delimiter="\t").encode("utf-16"),
+    "semicolons.csv": "\ufeffsep=;\n" + table(ROWS, delimiter=";"),
+    "pipes.csv": table(ROWS, delimiter="|"),
+    "title.csv": "Sentences\nExported on Monday,,,\n\n" + table(ROWS).replace("text", " TEXT"),
+    "repeated-header.csv": table([*ROWS[:3], [], ["", "", "", ""], ROWS[0], *ROWS[3:]]),
+    "other-name.csv": table([("no", "kind", "नेपाली"), *((n, "article", t) for n, t in NUMBERED)]),
+    "no-header.csv": table(NUMBERED),
+    "one-column.csv": table([["Text"], *([line] for line in LINES)]),
+    "one-column-unquoted.csv": "text\n" + TEXT,
+    "line-breaks.csv": table([["id", "text"], [1, TEXT]]),
+    "a.parquet": parquet(RECORDS, row_group_size=2),
+    "other-name.parquet": parquet([{"n": n, "Nepali": line} for n, line in NUMBERED]),
+    "nested.parquet": parquet([{"id": "x", "page": {"body": [line]}} for line in LINES]),
+    "binary.parquet": parquet([{"text": line.encode()} for line in LINES]),
+    "a.parquet.gz": gzip.compress(parquet(RECORDS)),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_clean_text(tmp_path, name):
+    path = write(tmp_path, name, FORMS[name])
+    check_sources([str(path)])
+    assert lines_of(path) == LINES
+
+
+@pytest.mark.parametrize(
+    "name", ["a.txt.gz", "a.JSONL.ZST", "array.json", "strings.json", "title.csv", "a.parquet"]
+)
+def test_a_file_with_no_telling_name_is_known_by_its_content(tmp_path, name):
+    assert lines_of(write(tmp_path, "upload", FORMS[name])) == LINES
+
+
+@pytest.mark.parametrize(
+    "start", ["[1] पहिलो", "{नाम} आउनुभयो", "text", "a\0b", "क, text, ख", "PAR1 हो"]
+)
+def test_prose_is_not_mistaken_for_another_format(tmp_path, start):
+    assert lines_of(write(tmp_path, "a.txt", f"{start}\n{TEXT}")) == [start, *LINES]
+
+
+FAULTS = {
+    "latin.txt": (BYTES + b"caf\xe9\n", "corpus-undecodable", "line 6: the bytes E9"),
+    "cut.txt": (BYTES + "न".encode()[:2], "corpus-undecodable", "line 6"),
+    "half.txt": (TEXT.encode("utf-16") + b"\0\xd8a\0", "corpus-undecodable", "line 6"),
+    "half.jsonl": ('{"text": "a"}\n{"text": "\\ud83d"}\n', "corpus-undecodable", "line 2"),
+    "bytes.parquet": (parquet([{"text": b"\xff"}]), "corpus-undecodable", "UTF-8"),
+    "cut.gz": (gzip.compress(BYTES)[:-9], "corpus-unreadable", "whole"),
+    "damaged.gz": (gzip.compress(BYTES)[:12] + b"\xff" * 200, "corpus-unreadable", "whole"),
+    "cut.zst": (zstandard.compress(BYTES)[:-9], "corpus-unreadable", "whole"),
+    "cut.parquet": (parquet(RECORDS)[:-9], "corpus-malformed", "Parquet"),
+    "cut.jsonl": (json_lines(RECORDS)[:-9], "corpus-malformed", "line 5"),
+    "cut.json": (json.dumps(RECORDS)[:-1], "corpus-malformed", "JSON"),
+    "deep.json": ("[" * 100_000, "corpus-malformed", "nested"),
+    "renamed.jsonl": ('{"text": "a"}\n\n{"body": "b"}\n', "corpus-column-missing", "line 3"),
+    "two.jsonl": (json_lines([{"ne": "क ख", "en": "a b"}]), "corpus-column-ambiguous", "#ne"),
+    "numbers.csv": ("1,2\n3,4\n", "corpus-empty", "no column"),
+    "comma.csv": (table(ROWS) + "7,u,k,एक, दुई\n", "corpus-malformed", "line 7"),
+    "quote.csv": (table(ROWS) + '7,u,k,"एक\n8,u,k,दुई\n', "corpus-malformed", "line 7"),
+    "a.xlsx": (b"PK\x03\x04\0\0", "corpus-not-text", "CSV"),
+    "a.tar.gz": (tar(BYTES), "corpus-not-text", "unpack"),
+    "a.png": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01", "corpus-not-text", "not text"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_named_with_its_file(tmp_path, name):
+    content, code, words = FAULTS[name]
+    error = refusal(write(tmp_path, name, content))
+    assert error.code == code
+    assert name in error.message
+    assert words in error.message
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "column"),
+    [
+        ("a.csv", table([("EN", "NE"), *(("In English", line) for line in LINES)]), "ne"),
+        ("a.txt", "".join(f"In English\t{line}\n" for line in LINES), "2"),
+        ("a.jsonl", json_lines({"text": "x", "t": {"NE": line}} for line in LINES), "t.ne"),
+        ("a.parquet", parquet([{"text": "x", "ne": line} for line in LINES]), "NE"),
+    ],
+    ids=["csv", "number", "json", "parquet"],
+)
+def test_a_column_can_be_chosen(tmp_path, name, content, column):
+    path = write(tmp_path, name, content)
+    assert lines_of(f"{path}#{column}") == LINES
+    assert refusal(f"{path}#nope").code == "corpus-column-missing"
+
+
+def test_folders_and_globs_are_read_in_order_without_their_bookkeeping(tmp_path):
+    for name, line in zip(
+        ["a#1.txt", "b/[x].txt", "b/wiki_00", "c.txt", "d.txt"], LINES, strict=True
+    ):
+        write(tmp_path, name, line)
+    for name in ("README.md", ".git/config", "b/.DS_Store", "dataset_info.json"):
+        write(tmp_path, name, "not the corpus")
+    write(tmp_path, "empty.jsonl", "")
+    assert lines_of(tmp_path) == lines_of(tmp_path / "**") == LINES
+    assert lines_of(tmp_path / "[cd].txt") == LINES[3:]
+    assert lines_of(tmp_path / "b/[x].txt", tmp_path / "a#1.txt") == [LINES[1], LINES[0]]
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("missing.txt", "corpus-not-found"),
+        ("*.none", "corpus-not-found"),
+        ("blank.txt", "corpus-empty"),
+        ("empty.gz", "corpus-empty"),
+        ("header.csv", "corpus-empty"),
+        ("empty.json", "corpus-empty"),
+        ("pipe", "corpus-unreadable"),
+        ("hf://models/acme/tiny", "corpus-not-found"),
+        ("s3://bucket/text.txt", "corpus-not-found"),
+    ],
+)
+def test_missing_and_empty_sources_are_refused(tmp_path, monkeypatch, source, code):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, "blank.txt", "\ufeff \r\n\n")
+    write(tmp_path, "empty.gz", gzip.compress(b""))
+    write(tmp_path, "header.csv", "id,text\n")
+    write(tmp_path, "empty.json", "[]")
+    os.mkfifo("pipe")
+    with pytest.raises(InputError) as caught:
+        check_sources([source])
+    assert caught.value.code == code
+
+
+def test_read_lines_keeps_lines_aligned(tmp_path):
+    assert read_lines(str(write(tmp_path, "a.txt", "a\r\n\r\nb\u2028c"))) == ["a", "", "b\u2028c"]
+    pairs = write(tmp_path, "a.csv", table([["ne", "en"], ["क\nख", "a b"], ["", "c"]]))
+    assert read_lines(f"{pairs}#ne") == ["क ख", ""]
+    assert read_lines(f"{pairs}#en") == ["a b", "c"]
+
+
+def test_limits_are_refused(tmp_path, monkeypatch):
+    endless = zstandard.compress(b"ok\n" + b"a" * (65 << 20))
+    assert "line 2: a line is over 64 MiB" in refusal(write(tmp_path, "a.zst", endless)).message
+    monkeypatch.setattr("tokmend.corpus.file.MAX_SOURCE_BYTES", 100)
+    assert refusal(write(tmp_path, "a.txt", TEXT)).code == "corpus-too-large"
+    monkeypatch.setattr("tokmend.corpus.compression.MAX_SOURCE_BYTES", 100)
+    assert refusal(write(tmp_path, "a.gz", gzip.compress(b"\n" * 999))).code == "corpus-too-large"
+
+
+def test_a_large_file_comes_in_blocks_of_whole_lines(tmp_path):
+    blocks = list(read_blocks([str(write(tmp_path, "a.txt", BYTES * 30_000))]))
+    assert len(blocks) > 2
+    assert all(block.endswith(b"\n") and len(block) < 5 << 20 for block in blocks)
+    assert b"".join(blocks) == BYTES * 30_000
+
+
+def test_a_bad_byte_deep_in_a_large_file_is_found(tmp_path):
+    path = write(tmp_path, "a.txt", BYTES * 15_000 + b"\xed\xa0\x80" + BYTES * 15_000)
+    assert "line 75001: the bytes ED " in refusal(path).message
+    path = write(tmp_path, "b.txt", BYTES * 5_000 + "न".encode()[:2])
+    assert "line 25001: the bytes E0 A4 " in refusal(path).message
+    assert read_lines(str(write(tmp_path, "c.txt", BYTES * 5_000 + "न".encode())))[-1] == "न"
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    lines=st.lists(
+        st.text(st.characters(codec="utf-8", exclude_characters="\r\n\ufeff\0"), min_size=1)
+    ),
+    encoding=st.sampled_from(["utf-8", "utf-16"]),
+    chunk_bytes=st.integers(4, 40),
+    as_json=st.booleans(),
+)
+def test_where_chunks_are_cut_does_not_matter(lines, encoding, chunk_bytes, as_json):
+    lines = ["पहिलो", *lines]
+    records = {"n": -12345.5e10, "data": [{"ok": True, "text": line} for line in lines]}
+    text = json.dumps(records, indent=1) if as_json else "\n".join(lines)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch("tokmend.corpus.compression.BLOCK_BYTES", chunk_bytes),
+        mock.patch("tokmend.corpus.json_text.BLOCK_BYTES", chunk_bytes),
+    ):
+        name, content = "a.json" if as_json else "a.txt", text.replace("\n", "\r\n")
+        path = write(Path(folder), name, content.encode(encoding))
+        assert (lines_of(path) if as_json else read_lines(str(path))) == lines
+
+
+def test_plain_text_needs_no_heavy_import(tmp_path):
+    program = (
+        "import sys; from tokmend.corpus import fineweb, read; read.read_lines(sys.argv[1]);"
+        "print(*{'pyarrow', 'zstandard', 'huggingface_hub'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", program, write(tmp_path, "a.txt", TEXT)]
+    assert subprocess.check_output(command).strip() == b""
