@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from tokmend import __version__
 from tokmend.jobs.backend import Backend
 from tokmend.settings import Settings
-from tokmend_api.http import artifacts, corpora, events, health, jobs, metrics
+from tokmend_api.http import artifacts, batches, corpora, events, health, jobs, metrics
 from tokmend_api.http.access_log import AccessLog
 from tokmend_api.http.dependencies import require_key
 from tokmend_api.http.guard import Guard
@@ -19,6 +19,7 @@ KEYED_ROUTERS: list[APIRouter] = [
     events.router,
     artifacts.router,
     corpora.router,
+    batches.router,
     metrics.router,
 ]
 OPEN_ROUTERS: list[APIRouter] = [

@@ -1,0 +1,89 @@
+"""Submitting, reading and cancelling a batch. None of it calls the Hub."""
+
+from datetime import UTC, datetime
+
+from tokmend.jobs.backend import Backend
+from tokmend.jobs.batches import items
+from tokmend.jobs.batches.batch import OPEN, Batch
+from tokmend.jobs.batches.fingerprint import recipe_of
+from tokmend.jobs.batches.request import BatchRequest
+from tokmend.jobs.batches.store import BatchStore
+from tokmend.jobs.errors import ConflictError, TooLargeError
+from tokmend.jobs.job import FINISHED, Failure, new_id
+
+
+def submit(backend: Backend, request: BatchRequest, idempotency_key: str | None = None) -> Batch:
+    from tokmend import pipeline
+
+    request = backend.confine(request)
+    store = BatchStore(backend.redis)
+    batch = store.find(idempotency_key) if idempotency_key else None
+    if batch is None:
+        require_size(len(request.models) * len(request.scripts), backend.settings.max_batch_jobs)
+        backend.require_room()
+        for script in request.scripts:
+            pipeline.check_request(request.job(model="any/model", script=script), backend.locate)
+        recipe, now = recipe_of(request, backend), datetime.now(UTC)
+        batch = Batch(id=new_id("batch"), request=request, recipe=recipe, created_at=now)
+        batch = store.create(batch, idempotency_key)
+    if batch.request != request:
+        message = f"this Idempotency-Key made {batch.id} from another request; use a new key"
+        raise ConflictError("idempotency-conflict", message)
+    return batch
+
+
+def require_size(item_count: int, limit: int) -> None:
+    if item_count > limit:
+        message = f"a batch's models times its scripts may be at most {limit}; split the batch"
+        raise TooLargeError("batch-too-large", message)
+
+
+def read(backend: Backend, batch_id: str) -> Batch:
+    return refreshed(backend, BatchStore(backend.redis).get(batch_id))
+
+
+def cancel(backend: Backend, batch_id: str) -> Batch:
+    """Stop a batch and its jobs. One that has finished stays as it is."""
+    return _stop(backend, batch_id, None)
+
+
+def fail(backend: Backend, batch_id: str, failure: Failure) -> None:
+    """End a batch that cannot be moved on. The jobs that it has queued still run."""
+    _stop(backend, batch_id, failure)
+
+
+def _stop(backend: Backend, batch_id: str, failure: Failure | None) -> Batch:
+    def stop(batch: Batch) -> Batch:
+        if batch.status in FINISHED:
+            return batch
+        if failure is None:
+            cancel_jobs(backend, batch)
+        left = tuple(
+            items.stopped(item, failure) if item.status in OPEN else item for item in batch.items
+        )
+        status = "failed" if failure else "cancelled"
+        fields = {"status": status, "error": failure, "finished_at": datetime.now(UTC)}
+        return refreshed(backend, batch.model_copy(update=fields | {"items": left}))
+
+    return BatchStore(backend.redis).update(batch_id, stop)
+
+
+def cancel_jobs(backend: Backend, batch: Batch) -> None:
+    """Its own jobs and those that it resumed, but none that a running batch owns."""
+    store = BatchStore(backend.redis)
+    adopted = backend.jobs.get_many([item.job for item in batch.items if item.job])
+    for job in [*backend.jobs.of_batch(batch.id), *adopted]:
+        if job.status in FINISHED:
+            continue
+        if job.batch == batch.id or store.get(str(job.batch)).status in FINISHED:
+            backend.cancel(job.id)
+
+
+def refreshed(backend: Backend, batch: Batch) -> Batch:
+    """The batch with each item as its repair job stands now."""
+    found = backend.jobs.get_many([item.job for item in batch.items if item.job])
+    jobs = {job.id: job for job in found}
+    current = tuple(
+        items.following(item, jobs[item.job]) if item.job else item for item in batch.items
+    )
+    return batch.model_copy(update={"items": current, "counts": items.count_statuses(current)})

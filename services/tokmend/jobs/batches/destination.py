@@ -1,0 +1,91 @@
+"""The repo that an item's job pushes to."""
+
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+from tokmend.errors import InputError
+from tokmend.jobs.backend import Backend
+from tokmend.jobs.batches.batch import Item
+from tokmend.jobs.batches.fingerprint import settings_of
+from tokmend.jobs.batches.request import script_slug
+from tokmend.jobs.errors import NotFoundError
+from tokmend.jobs.request import JobRequest
+from tokmend.publish.licence import Terms
+from tokmend.publish.push import find_existing, name_taken
+from tokmend.report import Report
+from tokmend.report.tokenizer import Diagnosis
+
+_MAX_NAME = 96
+_SUFFIX = 8
+
+
+class PublishedAlreadyError(Exception):
+    """The Hub has this work's output, from a job that this daemon has no record of."""
+
+    def __init__(self, repo: str) -> None:
+        super().__init__(repo)
+        self.repo = repo
+
+
+def repo_name(template: str | None, item: Item, taken: Iterable[str]) -> str | None:
+    """`acme/{name}-{script}` gives `acme/tiny-han-hiragana`, or `acme/Llama-...` if it must."""
+    if template is None:
+        return None
+    owner, _, name = item.model.rpartition("/")
+    filled = template.format(owner=owner, name=name, script=script_slug(item.script))
+    owner, _, name = filled.partition("/")
+    if not Terms(name_prefix=item.name_prefix).allows_name(name):
+        name = f"{item.name_prefix}-{name}"
+    repo = f"{owner}/{name}"
+    if not owner or len(name) > _MAX_NAME - _SUFFIX:
+        raise InputError("push-name", f"{repo} is too long or has no owner; change the template")
+    if repo.lower() in map(str.lower, taken):
+        message = f"another model of the batch goes to {repo}; add {{owner}} to the template"
+        raise InputError("push-name-taken", message)
+    return repo
+
+
+def with_free_name(
+    backend: Backend, request: JobRequest, diagnosis: Diagnosis, work: str
+) -> JobRequest:
+    """An earlier output is never overwritten: new work for the same name gets a suffix."""
+    if request.push is None or (report := _find_output(request.push, request)) is None:
+        return request
+    # A job that this daemon knows would have been found by its key, were it the same work.
+    if not _is_known(backend, report) and _is_same_work(report, request, diagnosis):
+        raise PublishedAlreadyError(request.push)
+    repo = f"{request.push}-{work[: _SUFFIX - 1]}"
+    if _find_output(repo, request) is not None:
+        raise PublishedAlreadyError(repo)
+    return request.model_copy(update={"push": repo})
+
+
+def _find_output(repo: str, request: JobRequest) -> Report | None:
+    """The report of an earlier output of this model under this name; None if the name is free."""
+    existing = find_existing(repo)
+    if existing is None:
+        return None
+    try:
+        report = Report.model_validate(existing.report)
+    except ValidationError:
+        raise name_taken(repo) from None
+    if report.diagnosis.source.model != request.model.partition("@")[0]:
+        raise name_taken(repo)
+    return report
+
+
+def _is_known(backend: Backend, report: Report) -> bool:
+    try:
+        return backend.jobs.get(report.job_id).batch is not None
+    except NotFoundError:
+        return False
+
+
+def _is_same_work(report: Report, request: JobRequest, diagnosis: Diagnosis) -> bool:
+    def describe(request: JobRequest, diagnosis: Diagnosis) -> object:
+        text = diagnosis.text and diagnosis.text.digest
+        lists = bool(request.replay), bool(request.exclude_tokens)
+        return request.model, diagnosis.scripts, text, lists, settings_of(request)
+
+    return describe(report.request, report.diagnosis) == describe(request, diagnosis)

@@ -1,0 +1,77 @@
+"""How an item's state follows from its jobs, as pure functions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from tokmend.jobs.batches.batch import OPEN, Item, ItemStatus
+from tokmend.jobs.job import Failure, Job
+from tokmend.jobs.request import JobOptions
+from tokmend.report.tokenizer import Diagnosis
+
+_UNUSABLE = {"model-gated", "model-too-large", "tokmend-output"}
+
+
+def is_lasting(failure: Failure | None) -> bool:
+    """Whether the same files would fail in the same way again."""
+    return failure is not None and ("unsupported" in failure.code or "damaged" in failure.code)
+
+
+def changed(item: Item, **fields: Any) -> Item:
+    return item.model_copy(update=fields)
+
+
+def stopped(item: Item, reason: Failure | None) -> Item:
+    """An unusable model is skipped, and anything else that stops an item is a failure."""
+    if reason is None:
+        return changed(item, status="cancelled", reason=None)
+    is_skip = is_lasting(reason) or reason.code in _UNUSABLE
+    return changed(item, status="skipped" if is_skip else "failed", reason=reason)
+
+
+def tokens_wanted(diagnosis: Diagnosis, options: JobOptions) -> int | None:
+    return diagnosis.recommendation.new_tokens if options.new_tokens is None else options.new_tokens
+
+
+def with_forecast(item: Item, diagnosis: Diagnosis, options: JobOptions) -> Item:
+    """The saving belongs to the tokenizer that a group shares, and the cost to each model."""
+    advice = diagnosis.recommendation
+    if advice.action == "nothing-to-repair":
+        healthy = Failure(code="healthy", message=advice.message)
+        return changed(item, status="skipped", reason=healthy)
+    if not diagnosis.forecast:
+        return item
+    wanted = tokens_wanted(diagnosis, options) or 0
+    point = min(reversed(diagnosis.forecast), key=lambda point: abs(point.new_tokens - wanted))
+    per_token = 0 if options.strategy == "in-place" else item.parameters_per_token
+    added = None if per_token is None else point.new_tokens * per_token
+    share = added / item.parameters if added is not None and item.parameters else None
+    cost = {"added_parameters": added, "added_parameter_share": share}
+    return changed(item, saving=point.saving, new_tokens=point.new_tokens, **cost)
+
+
+def following(item: Item, job: Job) -> Item:
+    """An item as its repair job stands now."""
+    item = changed(
+        item,
+        job=job.id,
+        repo=job.request.push,
+        verdict=job.verdict,
+        publication=job.publication,
+        repo_url=job.repo_url,
+    )
+    if job.status in ("failed", "cancelled"):
+        return stopped(item, job.error)
+    if item.status == "unchanged":
+        return item
+    return changed(
+        item, status="running" if job.status == "cancelling" else job.status, reason=None
+    )
+
+
+def count_statuses(items: Sequence[Item]) -> dict[ItemStatus, int]:
+    return dict(Counter(item.status for item in items))
+
+
+def all_ended(items: Sequence[Item]) -> bool:
+    return not any(item.status in OPEN for item in items)

@@ -1,0 +1,84 @@
+"""What a user asks of a batch."""
+
+import fnmatch
+import re
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from tokmend.jobs.request import JobOptions, JobRequest, Name
+
+_PART = r"[A-Za-z0-9_][A-Za-z0-9._-]{0,95}"
+_PLACEHOLDER = re.compile(r"\{(?:owner|name|script)\}")
+_NOT_IN_AN_ID = re.compile(r"^_|--|\.\.|[-.](?:/|$)|\.git$")
+
+Patterns = Annotated[tuple[Name, ...], Field(max_length=100)]
+HubModel = Annotated[str, Field(pattern=rf"^{_PART}(/{_PART})?(@{_PART})?$")]
+Slug = Annotated[str, Field(pattern=rf"^{_PART}/[A-Za-z0-9][A-Za-z0-9._-]{{0,200}}$")]
+
+
+def script_slug(script: str) -> str:
+    """`Han, Hiragana` gives `han-hiragana`."""
+    return "-".join(re.findall(r"[a-z0-9]+", script.lower()))
+
+
+class BatchRequest(JobOptions):
+    """The options apply to every job. Give exactly one of `org`, `collection` and `models`."""
+
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns about a deferred body.
+
+    org: Annotated[str, Field(pattern=rf"^{_PART}$")] | None = None
+    """A Hub organisation or user."""
+    collection: Slug | None = None
+    """A Hub collection's slug."""
+    models: tuple[HubModel, ...] = ()
+    """Hub ids, each with `@revision` if wanted."""
+    scripts: tuple[Name, ...] = Field(min_length=1, max_length=200)
+    """Each gives one repo for each model. Names joined by commas are repaired together."""
+    include: Patterns = ()
+    """Globs for a model's id or its name. Where any is given, a model must match one."""
+    exclude: Patterns = ()
+    max_parameters: int | None = Field(default=None, gt=0)
+    """Larger models are skipped."""
+    dry_run: bool = False
+    """Only rank the models by what a repair would save and cost."""
+    push: Annotated[str, Field(max_length=200)] | None = None
+    """The new repos' ids, with `{name}`, `{script}` and `{owner}` to fill in."""
+
+    @field_validator("scripts")
+    @classmethod
+    def _drop_repeats(cls, scripts: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple({script_slug(script): script for script in scripts}.values())
+
+    @model_validator(mode="after")
+    def _check_models(self) -> Self:
+        if sum(map(bool, (self.org, self.collection, self.models))) != 1:
+            raise ValueError("give exactly one of org, collection and models")
+        return self
+
+    @model_validator(mode="after")
+    def _check_template(self) -> Self:
+        if self.push is None:
+            return self
+        example = _PLACEHOLDER.sub("x", self.push)
+        if not re.fullmatch(f"{_PART}/{_PART}", example) or _NOT_IN_AN_ID.search(example):
+            raise ValueError("push must be a repo id like acme/{name}-{script}; {owner} works too")
+        if "{name}" not in self.push and len(self.models) != 1:
+            raise ValueError("push needs {name}, or the models' repos would share one name")
+        if "{script}" not in self.push and len(self.scripts) > 1:
+            raise ValueError("push needs {script}, or the scripts' repos would share one name")
+        return self
+
+    def selects(self, model: str) -> bool:
+        repo = model.partition("@")[0].lower()
+        names = repo, repo.rpartition("/")[2]
+
+        def matches(patterns: tuple[str, ...]) -> bool:
+            return any(fnmatch.fnmatchcase(name, p.lower()) for name in names for p in patterns)
+
+        return (not self.include or matches(self.include)) and not matches(self.exclude)
+
+    def job(self, **fields: object) -> JobRequest:
+        """The request of one of the batch's jobs."""
+        options = {name: getattr(self, name) for name in JobOptions.model_fields}
+        return JobRequest.model_validate(options | fields)

@@ -1,0 +1,57 @@
+"""One job for one piece of work, however many batches ask for it."""
+
+from collections.abc import Callable
+
+from tokmend.jobs import transitions
+from tokmend.jobs.backend import Backend
+from tokmend.jobs.batches.batch import Batch
+from tokmend.jobs.batches.items import is_lasting
+from tokmend.jobs.errors import BusyError, ConflictError
+from tokmend.jobs.job import Job
+from tokmend.jobs.request import JobRequest
+
+
+def job_for(
+    backend: Backend, batch: Batch, work: str, make_request: Callable[[], JobRequest]
+) -> Job:
+    """The job that did or is doing `work`. One that stopped is resumed, or else replaced."""
+    job, free_key = _latest(backend, work)
+    try:
+        if job is not None and (job.batch == batch.id or _still_serves(job)):
+            must_push = batch.request.force_push and job.publication == "held"
+            return backend.jobs.update(job.id, transitions.approve) if must_push else job
+        _require_room(backend)
+        if job is not None and _is_worth_resuming(job, batch):
+            return backend.jobs.update(job.id, transitions.retry)
+        return backend.submit(make_request(), batch=batch.id, idempotency_key=free_key)
+    except ConflictError:  # Another batch submitted or resumed it just now.
+        job, _ = _latest(backend, work)
+        assert job is not None
+        return job
+
+
+def _latest(backend: Backend, work: str) -> tuple[Job | None, str]:
+    """The last job that was created for this work, and the key for another."""
+    job, turn = None, 0
+    while later := backend.jobs.find(key := f"batch:{work}:{turn}"):
+        job, turn = later, turn + 1
+    return job, key
+
+
+def _still_serves(job: Job) -> bool:
+    if job.status in ("failed", "cancelled"):
+        return is_lasting(job.error)
+    return not (job.expired and job.publication == "held")
+
+
+def _is_worth_resuming(job: Job, batch: Batch) -> bool:
+    old, new = job.request, batch.request
+    lost_its_text = job.error is not None and job.error.code == "upload-not-found"
+    is_held_alike = (old.hold, old.force_push) == (new.hold, new.force_push)
+    return bool(job.folders) and is_held_alike and not lost_its_text
+
+
+def _require_room(backend: Backend) -> None:
+    """Batches fill at most half of the queue, so a single job is never refused for their sake."""
+    if 2 * backend.jobs.count("queued") >= backend.settings.max_queued_jobs:
+        raise BusyError("queue-full", "the batches' half of the queue is full")

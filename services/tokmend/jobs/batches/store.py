@@ -1,0 +1,71 @@
+"""Batch records in Redis."""
+
+from collections.abc import Callable
+from typing import cast
+
+from tokmend.jobs.batches.batch import Batch, BatchSummary
+from tokmend.jobs.chores import add_chore
+from tokmend.jobs.connection import Redis, key
+from tokmend.jobs.errors import NotFoundError
+
+
+class BatchStore:
+    def __init__(self, client: Redis) -> None:
+        self._redis = client
+
+    def create(self, batch: Batch, idempotency_key: str | None) -> Batch:
+        """Store a new batch and ask for its first step, or return the one with the same key."""
+        marker = _marker(idempotency_key or "")
+
+        def write(pipe: Redis) -> Batch:
+            if idempotency_key and (taken := pipe.get(marker)):
+                return self.get(taken)
+            pipe.multi()
+            if idempotency_key:
+                pipe.set(marker, batch.id)
+            pipe.zadd(key("batches"), {batch.id: 0})
+            add_chore(pipe, "batch", batch.id)
+            return _save(pipe, batch)
+
+        return cast(Batch, self._redis.transaction(write, marker, value_from_callable=True))
+
+    def update(self, batch_id: str, change: Callable[[Batch], Batch]) -> Batch:
+        """Apply a change to the latest record, again if another writer got there first."""
+
+        def write(pipe: Redis) -> Batch:
+            batch = change(_parse(batch_id, pipe.get(key("batch", batch_id))))
+            pipe.multi()
+            return _save(pipe, batch)
+
+        watched = key("batch", batch_id)
+        return cast(Batch, self._redis.transaction(write, watched, value_from_callable=True))
+
+    def get(self, batch_id: str) -> Batch:
+        return _parse(batch_id, self._redis.get(key("batch", batch_id)))
+
+    def find(self, idempotency_key: str) -> Batch | None:
+        batch_id = self._redis.get(_marker(idempotency_key))
+        return self.get(batch_id) if batch_id else None
+
+    def page(self, *, limit: int, after: str | None) -> tuple[list[BatchSummary], bool]:
+        """Batches from the newest down, and whether there are more."""
+        start = f"({after}" if after else "+"
+        ids = self._redis.zrevrangebylex(key("batches"), start, "-", 0, limit + 1)
+        texts = (self._redis.get(key("batch", batch_id)) for batch_id in ids[:limit])
+        return [BatchSummary.model_validate_json(text) for text in texts], len(ids) > limit
+
+
+def _marker(idempotency_key: str) -> str:
+    return key("batch-idempotency", idempotency_key)
+
+
+def _parse(batch_id: str, text: str | None) -> Batch:
+    if text is None:
+        message = f"there is no batch {batch_id!r}; list them to find it"
+        raise NotFoundError("batch-not-found", message)
+    return Batch.model_validate_json(text)
+
+
+def _save(pipe: Redis, batch: Batch) -> Batch:
+    pipe.set(key("batch", batch.id), batch.model_dump_json())
+    return batch

@@ -1,0 +1,98 @@
+"""Which models a batch covers, and which of them can be repaired. No weights are read."""
+
+import itertools
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from tokmend import hub
+from tokmend.errors import InputError
+from tokmend.jobs.batches.control import require_size
+from tokmend.jobs.batches.fingerprint import fingerprint
+from tokmend.jobs.batches.request import BatchRequest
+from tokmend.publish.folder import REPORT
+from tokmend.publish.licence import find_terms
+from tokmend.report import figures
+from tokmend.report.source import Source
+from tokmend.source.fetch import fetch_file, fetch_json, weight_files
+from tokmend.source.files import is_licence, is_small, is_vocabulary
+from tokmend.source.metadata import CARD
+from tokmend.source.resolve import resolve_on_hub
+from tokmend.source.support import check_support
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
+
+_OUTPUT_FILES = {REPORT, "new_tokens.json"}
+
+
+def list_models(request: BatchRequest, max_items: int) -> list[str]:
+    """The ids that pass the filters, each once."""
+    limit = max_items // len(request.scripts)
+
+    def select(models: Iterable[str]) -> list[str]:
+        return list(itertools.islice(filter(request.selects, models), limit + 1))
+
+    if request.models:
+        models = select(dict.fromkeys(request.models))
+    else:
+        subject = request.org or f"collection {request.collection}"
+        models = hub.call(lambda api: select(_listing(api, request)), subject)
+    require_size(len(models) * len(request.scripts), max_items)
+    if not models:
+        message = "no model matches; check the name, the filters and the workers' HF_TOKEN"
+        raise InputError("batch-empty", message)
+    return sorted(set(models))
+
+
+def survey(model: str, request: BatchRequest) -> dict[str, Any]:
+    """The fields that a model's items share. An InputError is the reason to pass over it."""
+    source = resolve_on_hub(model, need_weights=False)
+    if set(source.files) >= _OUTPUT_FILES:
+        raise InputError("tokmend-output", f"{model} is an output of tokmend")
+    if not request.tokenizer_only:
+        check_support(source, fetch_json(source, "config.json"), need_weights=True)
+    files = hub.call(lambda api: _list_files(api, source), f"model {model}")
+    weights, shape = weight_files(source), source.shape
+    # Where the Hub has not counted them, no usable checkpoint has more than one in two bytes.
+    parameters = (shape and shape.parameters) or sum(files[name].size for name in weights) // 2
+    if request.max_parameters is not None and parameters > request.max_parameters:
+        sizes = figures.compact(parameters), figures.compact(request.max_parameters)
+        raise InputError("model-too-large", f"{model} has {sizes[0]} parameters, over {sizes[1]}")
+    read = [name for name in files if name in weights or (is_small(name) and name != CARD)]
+    return {
+        "model": source.model,
+        "revision": source.revision,
+        "tokenizer": _identify(files, _tokenizer_files(source))[:12],
+        "parameters": parameters or None,
+        "content": _identify(files, read),
+        "rows": shape and shape.rows,
+        "parameters_per_token": shape and shape.hidden_size * (1 if shape.tied else 2),
+        "name_prefix": _name_prefix(source),
+    }
+
+
+def _listing(api: "HfApi", request: BatchRequest) -> Iterable[str]:
+    if request.collection is None:
+        return (model.id for model in api.list_models(author=request.org))
+    items = api.get_collection(request.collection).items
+    return (item.item_id for item in items if item.item_type == "model")
+
+
+def _list_files(api: "HfApi", source: Source) -> dict[str, Any]:
+    entries = api.list_repo_tree(source.model, revision=source.revision, recursive=True)
+    return {entry.path: entry for entry in entries if hasattr(entry, "blob_id")}
+
+
+def _identify(files: dict[str, Any], names: Iterable[str]) -> str:
+    return fingerprint({name: files[name].blob_id for name in names})
+
+
+def _tokenizer_files(source: Source) -> list[str]:
+    if "tokenizer.json" in source.files:
+        return ["tokenizer.json"]
+    return [name for name in source.files if is_vocabulary(name) or name == "tokenizer_config.json"]
+
+
+def _name_prefix(source: Source) -> str | None:
+    paths = [fetch_file(source, name) for name in source.files if name == CARD or is_licence(name)]
+    return find_terms(paths[0].parent).name_prefix if paths else None
