@@ -2,10 +2,10 @@
 
 import codecs
 import re
-import struct
 from collections.abc import Iterable, Iterator
 
 from tokmend.corpus.file import MAX_LINE_BYTES, CorpusFile
+from tokmend.corpus.utf8 import checked_bytes, count_lines
 
 # UTF-32's little-endian mark starts with UTF-16's, so it goes first.
 _MARKS = {
@@ -25,8 +25,6 @@ _NOT_TEXT = {
 _CONTROL = re.compile("[\0-\x08\x0e-\x19]")
 # Files that were joined with `cat` have a mark at the start of each part.
 _MARK_OF_A_PART = re.compile(rb"\xef\xbb\xbf(?<=\n...)")
-_LAST_CHARACTER = re.compile(rb"[\xc0-\xff][\x80-\xbf]{0,2}\Z")
-_ARROW_MIN_BYTES = 1 << 20
 
 
 def detect_encoding(file: CorpusFile, head: bytes) -> str:
@@ -66,7 +64,7 @@ def utf8_chunks(file: CorpusFile, chunks: Iterable[bytes], encoding: str) -> Ite
             if b"\xef" in chunk:
                 chunk = _MARK_OF_A_PART.sub(b"", chunk)
                 chunk = chunk.removeprefix(codecs.BOM_UTF8) if at_line_start else chunk
-            line, at_line_start = line + chunk.count(b"\n"), chunk.endswith(b"\n")
+            line, at_line_start = line + count_lines(chunk), chunk.endswith(b"\n")
             yield chunk
     except UnicodeDecodeError as error:
         bad = error.object[error.start : error.end].hex(" ").upper()
@@ -84,7 +82,7 @@ def line_blocks(file: CorpusFile, chunks: Iterable[bytes]) -> Iterator[bytes]:
         if len(rest) + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE_BYTES:
             raise file.line_too_long(line)
         if end:
-            line += chunk.count(b"\n")
+            line += count_lines(chunk)
             yield rest + memoryview(chunk)[:end]
             rest = b""
         rest += chunk[end:]
@@ -98,7 +96,7 @@ def _recoded(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     for chunk in chunks:
         data = decoder.getstate()[0] + chunk
         decoder.reset()
-        if encoding == "utf-8" and (checked := _checked_utf8_bytes(data)):
+        if encoding == "utf-8" and (checked := checked_bytes(data)):
             yield data[:checked]
             decoder.setstate((data[checked:], 0))
             continue
@@ -108,22 +106,6 @@ def _recoded(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
             yield _valid_start(data, encoding).encode()
             raise
     yield decoder.decode(b"", final=True).encode()
-
-
-def _checked_utf8_bytes(data: bytes) -> int:
-    """How much of a large chunk is surely valid. Arrow checks three times as fast as Python."""
-    if len(data) < _ARROW_MIN_BYTES:
-        return 0
-    import pyarrow as pa
-
-    last = _LAST_CHARACTER.search(data, len(data) - 3)
-    end = last.start() if last else len(data)
-    offsets = pa.py_buffer(struct.pack("=qq", 0, end))
-    try:
-        pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(data)).validate(full=True)
-    except pa.ArrowInvalid:
-        return 0
-    return end
 
 
 def _valid_start(data: bytes, encoding: str) -> str:
