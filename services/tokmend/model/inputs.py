@@ -1,8 +1,9 @@
 """What the three model stages are given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from tokmend.model.recipe import Recipe
 from tokmend.report.tokenizer import NewTokens
 
 
@@ -37,3 +38,6 @@ class ModelInputs:
     budget_seconds: float | None
     control: bool
     seed: int
+    min_rows: int | None = None
+    """Models that share a tokenizer are given one value, and so end with equal row counts."""
+    recipe: Recipe = field(default_factory=Recipe)

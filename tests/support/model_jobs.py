@@ -1,0 +1,109 @@
+"""The three model stages on their own, with a tokenizer repair made of whole words."""
+
+import random
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from tests.support.tiny_models import ENGLISH
+from tokmend.model.calibrate import calibrate
+from tokmend.model.evaluate import evaluate
+from tokmend.model.initialize import initialize
+from tokmend.model.inputs import ModelInputs, Texts
+from tokmend.progress import silent
+from tokmend.report.tokenizer import NewToken, NewTokens
+
+SUBJECTS = ("राम", "सीता", "किसान", "शिक्षक")
+DEEDS = ("भात खान्छ", "पानी पिउँछ", "किताब पढ्छ")
+WORDS = (*SUBJECTS, *" ".join(DEEDS).split())
+
+
+def sentences(count, seed=0):
+    """A language in which the verb follows from the word before it."""
+    rng = random.Random(seed)
+    return [
+        " र ".join(f"{rng.choice(SUBJECTS)} {rng.choice(DEEDS)}" for _ in range(3))
+        for _ in range(count)
+    ]
+
+
+def model_inputs(folder, source, *, held_out=60, english=True, real_text=True, **fields):
+    folder = Path(folder)
+    (folder / "tokenizer").mkdir(parents=True)
+    old, new = (Tokenizer.from_file(str(source / "tokenizer.json")) for _ in range(2))
+    new.add_tokens(list(WORDS))
+    new.save(str(folder / "tokenizer" / "tokenizer.json"))
+    for name in ("tokenizer_config.json",):
+        (folder / "tokenizer" / name).write_bytes((source / name).read_bytes())
+    train = sentences(400)
+    counts = Counter(i for each in new.encode_batch(train) for i in each.ids)
+    tokens = [
+        NewToken(
+            id=new.token_to_id(word),
+            text=word,
+            kind="new",
+            count=counts[new.token_to_id(word)],
+            old_ids=old.encode(word, add_special_tokens=False).ids,
+        )
+        for word in WORDS
+    ]
+    texts = Texts(
+        train=write_lines(folder / "train.txt", train),
+        held_out=write_lines(folder / "held-out.txt", sentences(held_out, seed=1)),
+        held_out_source="held-out sentences",
+        real_text=real_text,
+        english=write_lines(folder / "english.txt", ENGLISH[:6] * 20) if english else None,
+        english_source="six sentences" if english else None,
+        parallel=None,
+    )
+    defaults = {"budget_seconds": 0.5, "control": False, "seed": 0}
+    return ModelInputs(
+        source=source,
+        old_tokenizer=source / "tokenizer.json",
+        tokenizer=folder / "tokenizer",
+        new_tokens=NewTokens(total_count=counts.total(), tokens=tokens),
+        target_pattern=r"\p{Script=Devanagari}",
+        texts=texts,
+        **defaults | fields,
+    )
+
+
+def write_lines(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+@dataclass
+class Stages:
+    inputs: ModelInputs
+    folder: Path
+
+    def __post_init__(self):
+        for name in ("initialized", "calibrated", "checkpoints"):
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
+
+    @property
+    def checkpoint(self):
+        return self.folder / "calibrated" / "checkpoint"
+
+    def initialize(self):
+        return initialize(self.inputs, self.folder / "initialized", silent)
+
+    def calibrate(self, progress=silent):
+        folders = (self.folder / name for name in ("initialized", "calibrated", "checkpoints"))
+        return calibrate(self.inputs, *folders, progress)
+
+    def evaluate(self):
+        return evaluate(
+            self.inputs, self.folder / "initialized", self.folder / "calibrated", silent
+        )
+
+    def finish(self):
+        """The checkpoint with its tokenizer beside it, as it is published."""
+        self.initialize()
+        self.calibrate()
+        for path in self.inputs.tokenizer.iterdir():
+            (self.checkpoint / path.name).write_bytes(path.read_bytes())
+        return self.checkpoint
