@@ -1,3 +1,23 @@
-"""Repair a language model's tokenizer for a script."""
+"""Repair a language model's tokenizer for a script.
+
+The names in `__all__` are the public Python interface. Every submodule is internal.
+"""
+
+from typing import TYPE_CHECKING
+
+from tokmend.errors import InputError, TokmendError
+
+if TYPE_CHECKING:
+    from tokmend.interface import diagnose, repair, verify
 
 __version__ = "0.1.0"
+__all__ = ["InputError", "TokmendError", "__version__", "diagnose", "repair", "verify"]
+
+
+def __getattr__(name: str) -> object:
+    """The functions load on first use, so that `tokmend --help` imports next to nothing."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tokmend' has no attribute {name!r}")
+    from tokmend import interface
+
+    return getattr(interface, name)

@@ -15,5 +15,5 @@ class Record(BaseModel):
     def read(cls, path: Path) -> Self:
         return cls.model_validate_json(path.read_bytes())
 
-    def write(self, path: Path) -> None:
-        path.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    def write(self, path: Path, *, indent: int | None = 2) -> None:
+        path.write_text(self.model_dump_json(indent=indent) + "\n", encoding="utf-8")

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+FRAGMENT = "ʬ"
+"""Stands before a piece from the inside of a word. It is a letter that no language spells with."""
+
 
 @dataclass(frozen=True)
 class Words:

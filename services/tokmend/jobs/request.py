@@ -1,9 +1,11 @@
 """What a user asks for. The command line, the HTTP API and Python all build this one value."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
+from tokmend.errors import InputError
 from tokmend.record import Record
 
 Name = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00-\x1f]+$")]
@@ -79,3 +81,23 @@ class JobRequest(JobOptions):
         if self.kind == "repair" and self.script is None:
             raise ValueError("a repair needs a script, such as Devanagari")
         return self
+
+
+_Options = TypeVar("_Options", bound=JobOptions)
+
+
+def validated(kind: type[_Options], fields: Mapping[str, object]) -> _Options:
+    """A request from the command line or from Python, whose first fault is an InputError."""
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["loc"]:
+            name = fault["loc"][0]
+            if fault["type"] == "extra_forbidden":
+                message = f"no such option; the options are {', '.join(JobOptions.model_fields)}"
+            elif name == "push":
+                message = "give a repo id, like owner/name"
+            message = f"{name} cannot be {fault['input']!r}: {message[0].lower()}{message[1:]}"
+        raise InputError("invalid-request", message) from error

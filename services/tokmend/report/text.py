@@ -14,6 +14,6 @@ class TextUsed(Record):
     """Identifies the text itself, whatever files it came in."""
     train_bytes: int
     held_out_bytes: int
-    held_out_from: Literal["same-text", "built-in-sample", "none"]
+    held_out_from: Literal["same-text", "parallel", "built-in-sample"]
     notes: tuple[str, ...] = ()
     """Any sampling or pruning that bounded the work."""

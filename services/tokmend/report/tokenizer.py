@@ -2,12 +2,21 @@
 
 from typing import Literal
 
+from pydantic import computed_field
+
 from tokmend.jobs.request import RegexMode, Strategy
 from tokmend.record import Record
 from tokmend.report.source import Source
 from tokmend.report.text import TextUsed
 
 Family = Literal["byte-level-bpe", "sentencepiece-bpe", "unigram", "wordpiece", "bytes"]
+MeasuredOn = Literal["parallel", "held-out", "corpus", "built-in-sample"]
+MEASURED_ON: dict[MeasuredOn, str] = {
+    "parallel": "the parallel text",
+    "held-out": "held-out text",
+    "corpus": "the corpus",
+    "built-in-sample": "the built-in sample",
+}
 FindingCode = Literal[
     "marks-split",
     "joiners-split",
@@ -72,7 +81,8 @@ class Diagnosis(Record):
     scripts: tuple[str, ...]
     """With no script named, the worst-served one of `ranking`."""
     language: str | None
-    measured_on: Literal["parallel", "held-out", "built-in-sample"]
+    """The code of the language that was asked for, or else of the one that the text resembles."""
+    measured_on: MeasuredOn
     estimate: bool
     """Whether the figures rest on the built-in sample, which is about a page long."""
     characters: int
@@ -98,6 +108,12 @@ class Diagnosis(Record):
     """What the forecast, and any repair, learns from."""
     ranking: tuple[ScriptRank, ...] = ()
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def above_floor(self) -> float:
+        """How far the tokens are above the floor. Near 0, more vocabulary alone cannot help."""
+        return self.tokens / max(self.floor_tokens, 1) - 1
+
 
 class PromiseCheck(Record):
     number: int
@@ -120,6 +136,13 @@ class Replacement(Record):
     id: int
     old_token: str
     new_token: str
+
+
+class ReplacementMap(Record):
+    """replacement_map.json: every id that has changed its meaning."""
+
+    format_version: Literal[1] = 1
+    replacements: tuple[Replacement, ...]
 
 
 class Rebuild(Record):

@@ -65,7 +65,7 @@ def text_used(text: TextUsed) -> str:
     held_out = {
         "same-text": f"{figures.size(text.held_out_bytes)} more was held out for measuring.",
         "built-in-sample": "Figures were measured on a built-in sample, so they are estimates.",
-        "none": "There was too little to hold any out.",
+        "parallel": "Figures were measured on the parallel text.",
     }[text.held_out_from]
     return (
         f"Learned from {figures.size(text.train_bytes)} of {_TEXT_KINDS[text.kind]} "

@@ -65,7 +65,7 @@ class Language:
 
 @cache
 def all_languages() -> tuple[Language, ...]:
-    """Every language, the most spoken first. Parsing each file whole would take most of a second."""
+    """Every language, the most spoken first. Parsing whole files would take most of a second."""
     spec = importlib.util.find_spec("gflanguages")
     assert spec is not None and spec.origin is not None
     paths = (Path(spec.origin).parent / "data" / "languages").glob("*.textproto")

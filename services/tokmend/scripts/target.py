@@ -11,6 +11,7 @@ import regex
 from fontTools.unicodedata import ScriptExtensions, Scripts
 
 from tokmend.errors import InputError
+from tokmend.jobs.request import JobRequest
 from tokmend.scripts.languages import COMPOSITE_SCRIPTS, Language, all_languages, find_languages
 
 JOINERS = "\u200c\u200d"
@@ -82,6 +83,18 @@ def resolve_target(script: str, language: str | None = None, allow_ascii: bool =
         languages=tuple(sorted(written, key=lambda each: each != chosen)),
         language=chosen,
     )
+
+
+def target_of(script: str | None, language: str | None, request: JobRequest) -> Target:
+    """A diagnosis changes nothing, so it may name only a language, or one written in ASCII."""
+    if script is None:
+        script = _choose_language(language or "", all_languages(), ()).writing
+    try:
+        return resolve_target(script, language, request.allow_ascii)
+    except InputError as error:
+        if error.code != "ascii-language" or request.kind == "repair":
+            raise
+        return resolve_target(script, language, allow_ascii=True)
 
 
 def class_body(characters: Iterable[str]) -> str:

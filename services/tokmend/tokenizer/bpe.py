@@ -23,7 +23,7 @@ _NO_RANK = 1 << 30
 
 
 def apply_merges(symbols: Symbols, merges: Symbols) -> None:
-    """Encode in place. `merges` has rows of left, right and result, by rank; GONE fills the gaps."""
+    """Encode in place. `merges` has rows of left, right and result, by rank. GONE fills gaps."""
     table = _table(2 * len(merges))
     _index_merges(table, merges)
     breaks = np.flatnonzero(symbols == BREAK)

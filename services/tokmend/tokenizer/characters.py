@@ -14,7 +14,7 @@ from tokmend.tokenizer.pretokens import PreTokenizer
 from tokmend.tokenizer.rule import TokenRule
 
 _SMALL_ALPHABET = 400
-_FIRST = sys.maxsize
+ESSENTIAL = sys.maxsize
 """The gain of a character that would otherwise be lost as the unknown token."""
 
 
@@ -36,7 +36,7 @@ def missing_characters(
     alphabet = target.characters if len(target.characters) < _SMALL_ALPHABET else frozenset()
     wanted = (uses.keys() & (target.characters | target.shared)) | alphabet
     return [
-        Addition(token, None, uses[character], _FIRST)
+        Addition(token, None, uses[character], ESSENTIAL)
         for character in sorted(wanted, key=lambda each: (-uses[each], each))
         for token in _forms(file, cutter, character)
         if token not in file.ids

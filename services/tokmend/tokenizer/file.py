@@ -1,8 +1,9 @@
 """tokenizer.json as a value."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from tokmend.tokenizer.bytelevel import unspell
 Json = dict[str, Any]
 Pair = tuple[str, str]
 SPACE = "▁"
+ADDED_TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,10 @@ class TokenizerFile:
         return self.data.get("added_tokens") or []
 
     @cached_property
+    def added_names(self) -> frozenset[str]:
+        return frozenset(token["content"] for token in self.added_tokens)
+
+    @cached_property
     def vocab(self) -> dict[str, int]:
         """The model's own tokens."""
         vocab = self.model["vocab"]
@@ -109,17 +115,16 @@ class TokenizerFile:
     def to_bytes(self, token: str) -> bytes:
         """The text that a token stands for, which for byte-level BPE may not be valid UTF-8."""
         if self.family == "byte-level-bpe":
-            return unspell(token)
+            return token.encode() if token in self.added_names else unspell(token)
         return token.removeprefix(self.continuation).replace(SPACE, " ").encode()
 
     @cached_property
     def texts(self) -> dict[str, str]:
         """The whole characters of each ordinary token."""
-        added = {token["content"] for token in self.added_tokens}
         return {
             token: token if token.isascii() else self.to_bytes(token).decode(errors="ignore")
             for token in self.vocab
-            if token not in added
+            if token not in self.added_names
         }
 
     @cached_property
@@ -147,19 +152,33 @@ class TokenizerFile:
         return TokenizerFile(self.data | parts)
 
 
+_recent: deque[TokenizerFile] = deque(maxlen=2)
+"""Stages that run in one process share the original and its repair, and so their engines."""
+
+
 def read_tokenizer(path: Path) -> TokenizerFile:
-    return _parse(path.read_bytes())
-
-
-@lru_cache(maxsize=2)
-def _parse(content: bytes) -> TokenizerFile:
-    """Cached, so that stages in one process share the original and its engine."""
+    content = path.read_bytes()
+    if known := next((file for file in tuple(_recent) if file.json == content), None):
+        return known
     try:
         file = TokenizerFile(orjson.loads(content))
         _ = file.family, file.size
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise _broken(error) from error
+    vars(file)["json"] = content
+    _recent.append(file)
     return file
+
+
+def write_tokenizer(file: TokenizerFile, path: Path) -> None:
+    path.write_bytes(file.json)
+    if file not in _recent:
+        _recent.append(file)
+
+
+def added_token(content: str, token_id: int, **flags: bool) -> Json:
+    off = dict.fromkeys(ADDED_TOKEN_FLAGS, False)
+    return {"id": token_id, "content": content} | off | flags
 
 
 def _broken(error: Exception) -> InputError:

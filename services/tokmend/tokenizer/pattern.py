@@ -75,6 +75,14 @@ def portable(file: TokenizerFile) -> TokenizerFile:
     return _with_steps(file, [_split(pattern) if regex_of(s) else s for s in written_out(file)])
 
 
+def without_prefix_space(file: TokenizerFile) -> TokenizerFile:
+    """A byte-level tokenizer that puts no space before its text."""
+    steps = file.pre_tokenizer_steps
+    off = [s | {"add_prefix_space": False} if s["type"] == "ByteLevel" else s for s in steps]
+    kept = [step for step in off if step["type"] != "Metaspace"]
+    return file if kept == steps else _with_steps(file, kept)
+
+
 def llama_cpp_type(file: TokenizerFile) -> str | None:
     cuts = [regex_of(step) for step in written_out(file) if step["type"] != "ByteLevel"]
     return next((name for name, pattern in LLAMA_CPP_PATTERNS.items() if cuts == [pattern]), None)

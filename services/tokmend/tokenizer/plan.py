@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tokmend.record import Record
-from tokmend.tokenizer.file import Json, Pair, TokenizerFile
+from tokmend.tokenizer.file import Json, Pair, TokenizerFile, added_token
 
 
 class Addition(NamedTuple):
@@ -66,7 +66,7 @@ def apply_plan(original: TokenizerFile, plan: Plan, additions: Sequence[Addition
     model = original.model | {"vocab": vocab}
     if original.is_bpe:
         model["merges"] = _merges(original, plan, additions, vocab)
-    added = original.added_tokens + [_added_token(token, vocab[token]) for token in whole]
+    added = original.added_tokens + [added_token(token, vocab[token]) for token in whole]
     return file.edited(model=model, added_tokens=sorted(added, key=lambda token: token["id"]))
 
 
@@ -74,11 +74,6 @@ def _added_characters(original: TokenizerFile, additions: Sequence[Addition]) ->
     """Byte-level BPE has no place for a whole character but among the added tokens."""
     byte_level = original.family == "byte-level-bpe"
     return [addition.token for addition in additions if byte_level and not addition.parts]
-
-
-def _added_token(content: str, token_id: int) -> Json:
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
-    return {"id": token_id, "content": content} | flags
 
 
 def _merges(
@@ -101,7 +96,9 @@ def _with_pieces(original: TokenizerFile, counts: Counter[str], tokens: Sequence
     never below the old minimum, which sets the penalty for unknown text."""
     pieces = list(original.model["vocab"])
     lowest = min(score for _, score in pieces)
-    outside = sorted((t["id"], t["content"]) for t in original.added_tokens if t["id"] >= len(pieces))
+    outside = sorted(
+        (t["id"], t["content"]) for t in original.added_tokens if t["id"] >= len(pieces)
+    )
     pieces += [[content, lowest] for _, content in outside]
     scores, total = dict(pieces), max(counts.total(), 2)
     for token in sorted(tokens, key=len):

@@ -46,7 +46,9 @@ class PreTokenizer:
             if self.adds_space:
                 lines = regex.sub(r"\n(?=[^ \n])", "\n ", lines)
             pieces = "\n".join(self.exact(lines))
-            return pieces if self._byte_level else regex.sub(f"(?<!{SPACE})(?={SPACE})", "\n", pieces)
+            return (
+                pieces if self._byte_level else regex.sub(f"(?<!{SPACE})(?={SPACE})", "\n", pieces)
+            )
         if self._composes:
             lines = unicodedata.normalize("NFC", lines)
         for pattern in self._patterns:

@@ -8,6 +8,8 @@ from tokmend.scripts.target import Target
 from tokmend.tokenizer.bytelevel import spell
 from tokmend.tokenizer.file import TokenizerFile
 
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
 
 class TokenRule:
     def __init__(self, original: TokenizerFile, target: Target) -> None:
@@ -46,6 +48,14 @@ def unfinished_end(data: bytes) -> bytes:
         if lead >= 0xC0:
             return data[-length:] if length < _sequence_length(lead) else b""
     return b""
+
+
+def split_whole(data: bytes) -> tuple[bytes, str, bytes]:
+    """The last bytes of one character, then whole characters, then the first bytes of one."""
+    body = data.lstrip(_CONTINUATION_BYTES)
+    start = unfinished_end(body)
+    whole = body[: len(body) - len(start)].decode(errors="ignore")
+    return data[: len(data) - len(body)], whole, start
 
 
 def completions(prefix: bytes) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from tokmend.corpus.words import Words
+from tokmend.corpus.words import FRAGMENT, Words
 from tokmend.tokenizer.bpe import BREAK, GONE, Symbols, apply_merges
 from tokmend.tokenizer.bytelevel import ALPHABET, spell
 from tokmend.tokenizer.file import TokenizerFile
@@ -79,11 +79,13 @@ class Segmenter:
             for token in self._added.findall(text):
                 whole[token] += count
             text = self._added.sub("\n", text)
-        text = self._pre_tokenizer.cut(text)
+        byte_level = self._file.family == "byte-level-bpe"
+        text = self._pre_tokenizer.cut(text.replace(FRAGMENT, "") if byte_level else text)
         if not self._file.model.get("ignore_merges"):
             return text
-        byte_level = self._file.family == "byte-level-bpe"
-        tokens = {piece: spell(piece.encode()) if byte_level else piece for piece in text.split("\n")}
+        tokens = {
+            piece: spell(piece.encode()) if byte_level else piece for piece in text.split("\n")
+        }
         known = {piece for piece, token in tokens.items() if token in self._file.vocab}
         for piece in filter(known.__contains__, text.split("\n")):
             whole[tokens[piece]] += count
@@ -98,6 +100,7 @@ class Segmenter:
             table = np.empty(present[-1] + 1, np.int32)
             table[present] = [self.number(prefix + name) for name in names]
             table[_LINE_FEED] = BREAK
+            table[ord(FRAGMENT) : ord(FRAGMENT) + 1] = BREAK
             return table[units]
 
         if not self._file.continuation:

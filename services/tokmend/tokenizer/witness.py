@@ -5,11 +5,10 @@ from itertools import islice, product
 
 from tokmend.scripts.target import Target
 from tokmend.tokenizer.file import TokenizerFile
-from tokmend.tokenizer.rule import completions, unfinished_end
+from tokmend.tokenizer.rule import completions, split_whole
 
 # Where a token may stand: alone, inside a word, or behind punctuation. `ʬ` merges with nothing.
 _OPENINGS = ("", "ʬ", "1", "q", "\n", ".", " ", "x ")
-_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _TRIES = (1, 1, 3, 12, 100, 1500)
 """Texts tried for each token in each round. Most tokens are their own witness."""
 
@@ -34,18 +33,19 @@ def target_tokens(file: TokenizerFile, target: Target) -> list[str]:
 
 
 def _texts(data: bytes, target: Target) -> Iterator[str]:
-    body = data.lstrip(_CONTINUATION_BYTES)
-    tail, start = data[: len(data) - len(body)], unfinished_end(body)
-    text = body[: len(body) - len(start)].decode(errors="ignore")
+    tail, text, start = split_whole(data)
     if not tail and not start:
         yield text
     firsts = _ending_in(tail, target) if tail else [""]
-    lasts = _likely_first(completions(start), target)[:64] if start else [""]
+    lasts = _likely_first(completions(start), target)[:64] if start else []
+    lasts = lasts or [""]
     openings = (*_OPENINGS, *target.letters[:1], *target.letters[-1:], *target.own_marks[-1:])
     if not tail and not start:
         openings = openings[1:]
     for opening, first, last in product(openings, firsts, lasts):
         yield opening + first + text + last
+    for opening, closing in product(("", *openings), ("q", "1", "\n")):
+        yield opening + firsts[0] + text + lasts[0] + closing
 
 
 def _ending_in(tail: bytes, target: Target) -> list[str]:
@@ -54,8 +54,11 @@ def _ending_in(tail: bytes, target: Target) -> list[str]:
     rare = ((lead + tail).decode(errors="ignore") for lead in leads)
     blocks = {character.encode()[: -len(tail)] for character in target.letters[::24]}
     own = ((lead + tail).decode(errors="ignore") for lead in sorted(blocks)[:6])
-    return [character for character in (*rare, *own) if character]
+    return [character for character in (*rare, *own) if character] or [""]
 
 
 def _likely_first(characters: list[str], target: Target) -> list[str]:
-    return sorted(characters, key=lambda each: (each not in target.characters, not each.isalpha()))
+    def unlikeliness(each: str) -> tuple[bool, ...]:
+        return each not in target.characters, each not in target.shared, not each.isalpha()
+
+    return sorted(characters, key=unlikeliness)

@@ -11,7 +11,7 @@ from tokmend.corpus.words import Words
 from tokmend.report.tokenizer import Example
 from tokmend.scripts.target import JOINERS, Target, class_body
 from tokmend.tokenizer.file import TokenizerFile
-from tokmend.tokenizer.measure import Usage, example, measure
+from tokmend.tokenizer.measure import Usage, example
 
 _CHARACTERS_READ = 60_000
 
@@ -24,12 +24,9 @@ class Evidence:
     """The text that is measured."""
     words: Words
     """All the text that there is, for defects that are rare."""
+    usage: Usage
     premium: float | None = None
     specials_in_use: frozenset[str] = frozenset()
-
-    @cached_property
-    def usage(self) -> Usage:
-        return measure(self.file, self.lines)
 
     @cached_property
     def real_words(self) -> list[str]:

@@ -1,0 +1,68 @@
+"""A job's options as flags, made from the request's own fields so that the two cannot differ."""
+
+import argparse
+from collections.abc import Collection
+from typing import Any, Literal, get_args, get_origin
+
+from tokmend.jobs.request import JobOptions, JobRequest, validated
+
+_METAVARS: dict[str, str | tuple[str, str]] = {
+    "language": "L",
+    "corpus": "SOURCE",
+    "replay": "SOURCE",
+    "parallel": ("TARGET_FILE", "ENGLISH_FILE"),
+    "exclude_tokens": "FILE",
+    "budget_seconds": "S",
+    "price": "P",
+}
+
+
+def add_model(parser: argparse.ArgumentParser, *, needs_script: bool = True) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a Hub id, or a folder")
+    parser.add_argument(
+        "script",
+        metavar="SCRIPT",
+        nargs=None if needs_script else "?",
+        help="a Unicode script name or ISO 15924 code, or several joined by commas",
+    )
+
+
+def add_job_options(parser: argparse.ArgumentParser, only: Collection[str] = ()) -> None:
+    for name, field in JobOptions.model_fields.items():
+        if name in only or not only:
+            parser.add_argument(
+                f"--{name.replace('_', '-')}",
+                default=None,
+                help=(field.description or "").replace("%", "%%").replace("`", ""),
+                **_behaviour(name, field.annotation),
+            )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def job_options(args: argparse.Namespace) -> JobOptions:
+    return validated(JobOptions, _given(args))
+
+
+def build_request(args: argparse.Namespace, **fields: object) -> JobRequest:
+    named = {name: getattr(args, name, None) for name in ("model", "script", "push")}
+    return validated(JobRequest, _given(args) | named | fields)
+
+
+def _given(args: argparse.Namespace) -> dict[str, object]:
+    values = {name: getattr(args, name, None) for name in JobOptions.model_fields}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _behaviour(name: str, annotation: Any) -> dict[str, Any]:
+    if annotation is bool:
+        return {"action": "store_true"}
+    if get_origin(annotation) is Literal:
+        return {"choices": get_args(annotation)}
+    metavar = _METAVARS.get(name, "N")
+    if isinstance(metavar, tuple):
+        return {"metavar": metavar, "nargs": len(metavar)}
+    # Values stay strings here. The request converts them, and names one that is wrong.
+    return {"metavar": metavar, "action": "append" if get_origin(annotation) is tuple else "store"}

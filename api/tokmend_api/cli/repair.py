@@ -1,0 +1,31 @@
+"""`tokmend repair`"""
+
+import argparse
+from pathlib import Path
+
+from tokmend.local import run_job
+from tokmend_api.cli.bars import progress_bars
+from tokmend_api.cli.options import add_job_options, add_json, add_model, build_request
+from tokmend_api.cli.terminal import say
+from tokmend_api.cli.views import show_outcome
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    parser.add_argument("--push", metavar="REPO", help="a new, private Hub repo to create")
+    add_job_options(parser)
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with progress_bars() as watch:
+        outcome = run_job(build_request(args), args.out, watch)
+    if args.json:
+        print(outcome.model_dump_json(indent=2))
+        return 0
+    show_outcome(outcome)
+    say(f"The repaired files are in {args.out}")
+    if outcome.publication == "held":
+        say(f"To publish them as they are, run: hf upload --private {args.push} {args.out}")
+    return 0

@@ -1,0 +1,71 @@
+"""Diagnoses and reports, in the terminal."""
+
+from collections.abc import Sequence
+
+from tokmend.report import Outcome, Report, diagnosis_tables, tables, wording
+from tokmend.report.comparison import Ways
+from tokmend.report.tokenizer import Diagnosis, Example, PromiseCheck
+from tokmend_api.cli.terminal import say, show_table
+
+
+def show_outcome(outcome: Outcome) -> None:
+    if outcome.diagnosis:
+        show_diagnosis(outcome.diagnosis)
+    if outcome.report:
+        _show_report(outcome.report)
+    if outcome.publication == "published":
+        say(f"Published at {outcome.repo_url}")
+    elif outcome.publication == "held":
+        say(f"Not published: {outcome.publication_reason}.", "yellow")
+
+
+def show_diagnosis(diagnosis: Diagnosis) -> None:
+    show_table(diagnosis_tables.ranking(diagnosis))
+    language = f" ({diagnosis.language})" if diagnosis.language else ""
+    say(f"{diagnosis.source.model}, {' and '.join(diagnosis.scripts)}{language}\n", "bold")
+    for finding in diagnosis.findings:
+        say(f"{finding.code}: {finding.message}")
+        say(f"  {finding.example.text}  →  {_cut(finding.example)}\n")
+    show_table(diagnosis_tables.measures(diagnosis))
+    if diagnosis.text:
+        say(f"Forecast. {wording.text_used(diagnosis.text)}\n")
+    show_table(diagnosis_tables.forecast(diagnosis))
+    say(diagnosis.recommendation.message, "bold")
+
+
+def show_ways(ways: Ways) -> None:
+    show_table(diagnosis_tables.ways(ways))
+    if ways.text:
+        say(wording.text_used(ways.text))
+
+
+def show_promises(checks: Sequence[PromiseCheck]) -> None:
+    for check in checks:
+        style = {"broken": "bold red", "waived": "yellow"}.get(check.status)
+        say(f"{check.number}. {check.name}: {check.status}. {check.detail}", style)
+
+
+def _show_report(report: Report) -> None:
+    rebuild, evaluation = report.rebuild, report.evaluation
+    say(f"{wording.VERDICTS[report.verdict]}. {wording.headline(report)}", "bold")
+    if evaluation:
+        say(evaluation.explanation)
+    for warning in wording.warnings(report):
+        say(warning, "yellow")
+    say()
+    show_table(tables.tokens(report))
+    if evaluation:
+        show_table(tables.losses(evaluation))
+        show_table(tables.speeds(evaluation))
+    for before, after in zip(rebuild.examples_before, rebuild.examples_after, strict=True):
+        say(f"{before.text}: {len(before.pieces)} tokens  →  {_cut(after)}")
+    say()
+    show_table(tables.neighbours(rebuild))
+    if text := report.diagnosis.text:
+        say(f"{wording.text_used(text)}\n")
+    show_promises(report.promises)
+    say()
+
+
+def _cut(example: Example) -> str:
+    return " | ".join(example.pieces)

@@ -1,0 +1,50 @@
+"""Weighted word pieces from XLM-R's vocabulary, for a job that has no running text."""
+
+import hashlib
+import math
+import random
+
+import orjson
+
+from tokmend import hub
+from tokmend.corpus.split import Split
+from tokmend.corpus.words import FRAGMENT, Words
+from tokmend.scripts.target import Target
+
+LEXICON = "FacebookAI/xlm-roberta-base"
+_LEAST_PIECES = 200
+"""A script with fewer has only its letters there, and no words."""
+_TOTAL_COUNT = 20_000_000
+_LEAST_COUNT = 10
+_LINES, _PIECES_A_LINE = 4000, 24
+
+
+def read_lexicon(target: Target) -> Split | None:
+    """None where the lexicon lacks the script. `train` is pieces drawn at random, not language."""
+    vocab = orjson.loads(hub.download(LEXICON, "tokenizer.json").read_bytes())["model"]["vocab"]
+    weights = {
+        piece.replace("▁", " "): math.exp(score)
+        for piece, score in vocab
+        if target.occurs_in(piece)
+    }
+    if sum(len(piece.strip()) > 1 for piece in weights) < _LEAST_PIECES:
+        return None
+    scale = _TOTAL_COUNT / sum(weights.values())
+    counts = {
+        (piece if piece[0] == " " else FRAGMENT + piece).encode(): _rounded(weight * scale)
+        for piece, weight in weights.items()
+    }
+    drawn = random.Random(0).choices([*weights], [*weights.values()], k=_LINES * _PIECES_A_LINE)
+    return Split(
+        words=Words.of(counts.items()),
+        train=["".join(drawn[line::_LINES]).strip() for line in range(_LINES)],
+        held_out=[],
+        train_bytes=len("".join(weights).encode()),
+        digest=hashlib.sha256(repr(counts).encode()).hexdigest(),
+        pruned=False,
+    )
+
+
+def _rounded(count: float) -> int:
+    """Two digits are enough, and words with equal counts are worked on together."""
+    return max(int(float(f"{count:.2g}")), _LEAST_COUNT)

@@ -1,0 +1,46 @@
+"""The functions that `import tokmend` offers. Options are the HTTP request's fields."""
+
+import os
+from pathlib import Path
+
+from tokmend.jobs.request import JobRequest, validated
+from tokmend.local import run_job
+from tokmend.report import Outcome
+from tokmend.report.tokenizer import Diagnosis, PromiseCheck
+
+Place = str | os.PathLike[str]
+
+
+def diagnose(model: Place, script: str | None = None, **options: object) -> Diagnosis:
+    """Find out why a tokenizer wastes tokens. With no script, rank the scripts."""
+    diagnosis = run_job(_request(model=model, script=script, kind="diagnose", **options), None)
+    assert diagnosis.diagnosis is not None
+    return diagnosis.diagnosis
+
+
+def repair(model: Place, script: str, *, out: Place, **options: object) -> Outcome:
+    """Write a repaired model into `out`, a folder that is new or empty."""
+    return run_job(_request(model=model, script=script, kind="repair", **options), Path(out))
+
+
+def verify(
+    model: Place, *, base: Place, script: str, language: str | None = None
+) -> tuple[PromiseCheck, ...]:
+    """Check a repaired folder or repo against the seven promises."""
+    from tokmend.proof import verify
+
+    return verify.verify(os.fspath(model), os.fspath(base), script, language)
+
+
+def _request(**fields: object) -> JobRequest:
+    plain = {name: _plain(value) for name, value in fields.items()}
+    for name in ("corpus", "replay"):
+        if isinstance(plain.get(name), str):
+            plain[name] = [plain[name]]
+    return validated(JobRequest, plain)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,0 +1,74 @@
+"""A job's stages, in order. The daemon and `tokmend repair` both run exactly these.
+
+| stage      | makes                                                                      |
+| ---------- | -------------------------------------------------------------------------- |
+| diagnose   | the pinned source, the text, the merges, findings and a forecast           |
+| rebuild    | the new tokenizer, the list of changed ids, and the proof of promises 1-4  |
+| initialize | rows for new, recycled and woken ids                                       |
+| calibrate  | trained weights                                                            |
+| evaluate   | quality and speed against the original, a verdict, and promise 6           |
+| publish    | the repo with its card, promises 5 and 7, and the push if one was asked for |
+
+The API imports this module, so a stage's own module is imported only when the stage runs.
+"""
+
+import pkgutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tokmend.corpus.read import check_sources
+from tokmend.jobs.request import JobRequest
+from tokmend.report import Outcome
+from tokmend.report.tokenizer import Diagnosis
+from tokmend.scripts.target import target_of
+from tokmend.stage import Stage
+from tokmend.stages import layout
+
+
+def _lazy(name: str) -> Callable[..., Any]:
+    return lambda *args, **named: pkgutil.resolve_name(f"tokmend.stages.{name}")(*args, **named)
+
+
+STAGES = (
+    Stage("diagnose", "cpu", _lazy("diagnose:diagnose")),
+    Stage("rebuild", "cpu", _lazy("rebuild:rebuild"), key=_lazy("rebuild:rebuild_key")),
+    Stage("initialize", "gpu", _lazy("weights:initialize")),
+    Stage("calibrate", "gpu", _lazy("weights:calibrate")),
+    Stage("evaluate", "gpu", _lazy("weights:evaluate")),
+    Stage("publish", "cpu", _lazy("publish:publish")),
+)
+
+release: Callable[..., Outcome] = _lazy("publish:release")
+"""Pushes a held job, given its publish stage's folder."""
+
+
+def stages_for(request: JobRequest) -> tuple[Stage, ...]:
+    if request.kind == "diagnose":
+        return STAGES[:1]
+    return tuple(stage for stage in STAGES if stage.queue == "cpu" or not request.tokenizer_only)
+
+
+def check_request(request: JobRequest, locate: Callable[[str], str]) -> None:
+    """Refuse at once what can be told without the network or the model."""
+    if request.script or request.language:
+        target_of(request.script, request.language, request)
+    sources = [*request.corpus, *request.replay, *(request.parallel or ())]
+    if request.exclude_tokens:
+        sources.append(request.exclude_tokens)
+    check_sources([locate(source) for source in sources])
+
+
+def read_outcome(request: JobRequest, last_stage: Path) -> Outcome:
+    if request.kind == "diagnose":
+        return Outcome(diagnosis=Diagnosis.read(last_stage / layout.DIAGNOSIS))
+    return Outcome.read(last_stage / layout.OUTCOME)
+
+
+def output_folder(published: Path) -> Path:
+    return published / layout.REPO
+
+
+def tokenizer_pair(rebuilt: Path) -> tuple[Path, Path]:
+    """The original tokenizer.json and the repaired one."""
+    return rebuilt / layout.ORIGINAL, rebuilt / layout.TOKENIZER

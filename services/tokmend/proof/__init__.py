@@ -1,0 +1,1 @@
+"""The seven promises of every repair, checked on finished files."""

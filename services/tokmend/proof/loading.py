@@ -1,0 +1,65 @@
+"""Promise 5: transformers gives the ids that tokenizer.json does."""
+
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokmend.proof.checks import judged, quoted
+from tokmend.report.tokenizer import PromiseCheck
+from tokmend.scripts.probes import mixed_texts, probe_texts
+from tokmend.scripts.target import Target
+from tokmend.tokenizer import loader
+from tokmend.tokenizer.file import TokenizerFile, read_tokenizer
+from tokmend.tokenizer.loader import Loaded
+
+
+@dataclass(frozen=True)
+class Loading:
+    """A finished folder that transformers is loading, while other work goes on."""
+
+    folder: Path
+    target: Target
+    texts: tuple[str, ...]
+    answer: Future[Loaded]
+
+    @classmethod
+    def start(cls, folder: Path, target: Target) -> "Loading":
+        probes = (texts[0] for texts in probe_texts().values())
+        texts = (*target.sample, *mixed_texts(target), *probes, *probe_texts()["symbols"])
+        return cls(folder, target, texts, loader.load(folder, texts))
+
+    def check(self, old: TokenizerFile, source: Loaded) -> PromiseCheck:
+        """`source` is what transformers made of the original."""
+        new = read_tokenizer(self.folder / "tokenizer.json")
+        raw = [encoding.ids for encoding in new.engine.encode_batch_fast(self.texts)]
+        loaded = self.answer.result()
+        if loaded.error:
+            return judged(5, [f"AutoTokenizer fails with {loaded.error}"], "")
+        faults = [
+            f"AutoTokenizer and tokenizer.json disagree on {quoted(text)}"
+            for text, ids, expected in zip(self.texts, loaded.ids, raw, strict=True)
+            if ids != expected
+        ]
+        faults += [
+            *self._special_faults(loaded, source),
+            *self._chat_faults(loaded, source, old, new),
+        ]
+        faults += [f"AutoTokenizer warns: {quoted(w)}" for w in loaded.warnings if "regex" in w]
+        chats = f", and {len(loaded.chats)} chats render as before" * bool(loaded.chats)
+        kept = f"transformers {loaded.version} gives tokenizer.json's ids on {len(raw):,} passages"
+        return judged(5, faults, kept + chats)
+
+    def _special_faults(self, loaded: Loaded, source: Loaded) -> Iterator[str]:
+        for role, name in source.roles.items():
+            if loaded.special_ids.get(loaded.roles.get(role, "")) != source.special_ids.get(name):
+                yield f"the {role} is not {quoted(name)} at its old id"
+
+    def _chat_faults(
+        self, loaded: Loaded, source: Loaded, old: TokenizerFile, new: TokenizerFile
+    ) -> Iterator[str]:
+        if [text for text, _ in loaded.chats] != [text for text, _ in source.chats]:
+            yield "the chat template renders another text"
+        for text, ids in loaded.chats:
+            if [ids] != (new if self.target.occurs_in(text) else old).encode([text]):
+                yield "a chat gets other ids"

@@ -1,0 +1,71 @@
+"""The seven promises, checked on any finished folder or repo."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from tokmend.errors import InputError
+from tokmend.proof.card import card_is_true
+from tokmend.proof.checks import not_applicable
+from tokmend.proof.loading import Loading
+from tokmend.proof.tokens import Comparison
+from tokmend.publish.folder import REPORT
+from tokmend.record import Record
+from tokmend.report import Report
+from tokmend.report.source import Source
+from tokmend.report.tokenizer import PromiseCheck, ReplacementMap
+from tokmend.scripts.target import resolve_target
+from tokmend.source.fetch import fetch_small_files, fetch_weights, weight_files
+from tokmend.source.resolve import resolve
+from tokmend.stages.layout import REPLACEMENT_MAP, TOKENIZER
+from tokmend.tokenizer import loader
+from tokmend.tokenizer.file import read_tokenizer
+from tokmend.tokenizer.folder import FRAMING_PROBE
+from tokmend.tokenizer.original import read_original, require_loaded
+
+_Stored = TypeVar("_Stored", bound=Record)
+
+
+def verify(model: str, base: str, script: str, language: str | None) -> tuple[PromiseCheck, ...]:
+    """The options that gave a promise up are taken from the folder's own report."""
+    repaired, source = resolve(model, need_weights=False), resolve(base, need_weights=False)
+    folder = fetch_small_files(repaired)
+    if TOKENIZER not in repaired.files:
+        raise InputError("model-unsupported", f"{model} has no {TOKENIZER}; give a repaired model")
+    report, listed = _read(Report, folder / REPORT), _read(ReplacementMap, folder / REPLACEMENT_MAP)
+    language = language or (report.request.language if report else None)
+    target = resolve_target(script, language, bool(report and report.request.allow_ascii))
+    loaded_source = loader.load(fetch_small_files(source), [FRAMING_PROBE], is_source=True)
+    loading, old = Loading.start(folder, target), read_original(source)
+    pair = Comparison(
+        old=old,
+        new=read_tokenizer(folder / TOKENIZER),
+        target=target,
+        replacements=listed.replacements if listed else (),
+        portable=bool(report and report.request.regex == "portable"),
+    )
+    return (
+        *pair.checks(),
+        loading.check(old, require_loaded(loaded_source.result(), source)),
+        _weights_match(repaired, source),
+        card_is_true(folder, report, old, target, ())
+        if report
+        else not_applicable(7, f"there is no {REPORT}"),
+    )
+
+
+def _weights_match(repaired: Source, source: Source) -> PromiseCheck:
+    if not weight_files(repaired):
+        return not_applicable(6, "this release has no weights")
+    from tokmend.model.check import check_weights
+
+    return check_weights(fetch_weights(repaired), fetch_weights(source))
+
+
+def _read(kind: type[_Stored], path: Path) -> _Stored | None:
+    try:
+        return kind.read(path) if path.is_file() else None
+    except ValidationError as error:
+        message = f"{path.name} is damaged, or from a later tokmend; restore it, or upgrade"
+        raise InputError("model-damaged", message) from error

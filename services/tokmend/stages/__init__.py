@@ -1,0 +1,1 @@
+"""The stages of a job. `tokmend.pipeline` lists them in order."""

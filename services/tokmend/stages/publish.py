@@ -1,0 +1,125 @@
+"""Assemble the output repo, check it as a user would load it, and push it if asked."""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from tokmend import __version__
+from tokmend.progress import Progress
+from tokmend.proof.card import card_is_true
+from tokmend.proof.checks import not_applicable, require_kept
+from tokmend.proof.loading import Loading
+from tokmend.publish.folder import assemble
+from tokmend.publish.push import push
+from tokmend.report import Outcome, Report
+from tokmend.report.quality import Calibration, Evaluation, Initialization
+from tokmend.report.tokenizer import PromiseCheck
+from tokmend.source.fetch import fetch_small_files
+from tokmend.stage import Workspace
+from tokmend.stages import layout
+from tokmend.stages.earlier import Earlier
+from tokmend.tokenizer.recipe import Recipe
+
+_HELD_VERDICTS = {
+    "worse": "the repaired model is worse than the untouched one",
+    "unmeasured": "there was too little held-out text to tell whether the model is as good",
+}
+
+
+def publish(workspace: Workspace) -> None:
+    earlier, request = Earlier(workspace), workspace.request
+    workspace.progress("checking the finished files", 0)
+    report = _draft_report(earlier)
+    has_weights = not request.tokenizer_only
+    with tempfile.TemporaryDirectory(dir=workspace.out.parent) as scratch:
+        tokenizer, draft = Path(scratch, "tokenizer"), Path(scratch, "draft")
+        earlier.write_tokenizer_files(tokenizer)
+        fill = partial(
+            assemble,
+            source_files=fetch_small_files(earlier.diagnosis.source),
+            tokenizer=tokenizer,
+            checkpoint=workspace.artifacts("calibrate") / layout.CHECKPOINT
+            if has_weights
+            else None,
+        )
+        # The card lists the checks that are made on it, so they are made on a draft.
+        fill(draft, report=report)
+        report = _checked(report, draft, earlier)
+        fill(workspace.out / layout.REPO, report=report)
+
+    outcome = Outcome(report=report)
+    if request.push:
+        reason = _reason_to_hold(report)
+        outcome = Outcome(report=report, publication="held", publication_reason=reason)
+    outcome.write(workspace.out / layout.OUTCOME)
+    if request.push and outcome.publication_reason is None:
+        pushed = release(
+            workspace.out, workspace.progress, workspace.checkpoints, workspace.sync_checkpoints
+        )
+        pushed.write(workspace.out / layout.OUTCOME)
+
+
+def release(
+    published: Path,
+    progress: Progress,
+    journal: Path | None = None,
+    sync: Callable[[], None] = lambda: None,
+) -> Outcome:
+    """Push the repo that a publish stage left."""
+    report = Outcome.read(published / layout.OUTCOME).report
+    assert report is not None and report.request.push is not None
+    progress("pushing to the Hub", 0.5)
+    pushed = push(
+        published / layout.REPO,
+        repo=report.request.push,
+        source=report.diagnosis.source,
+        job_id=report.job_id,
+        journal=journal,
+        sync=sync,
+    )
+    return Outcome(
+        report=report, publication="published", repo_url=pushed.url, commit=pushed.commit
+    )
+
+
+def _draft_report(earlier: Earlier) -> Report:
+    workspace = earlier.workspace
+    report = Report(
+        tokmend_version=__version__,
+        job_id=workspace.job_id,
+        request=workspace.request,
+        verdict="tokenizer-only",
+        diagnosis=earlier.diagnosis,
+        rebuild=earlier.account.rebuild,
+        promises=(not_applicable(6, "this release has no weights"),),
+        transformers_version=earlier.loaded.version,
+    )
+    if workspace.request.tokenizer_only:
+        return report
+    evaluation = Evaluation.read(workspace.artifacts("evaluate") / layout.RESULT)
+    measured = {
+        "verdict": evaluation.verdict,
+        "initialization": Initialization.read(workspace.artifacts("initialize") / layout.RESULT),
+        "calibration": Calibration.read(workspace.artifacts("calibrate") / layout.RESULT),
+        "evaluation": evaluation,
+        "promises": (PromiseCheck.read(workspace.artifacts("evaluate") / layout.WEIGHTS_CHECK),),
+    }
+    return report.model_copy(update=measured)
+
+
+def _checked(report: Report, draft: Path, earlier: Earlier) -> Report:
+    loading = Loading.start(draft, earlier.target)
+    measured = Recipe.read(earlier.diagnosed / layout.RECIPE).yardstick.lines
+    card = card_is_true(draft, report, earlier.original, earlier.target, measured)
+    loads = loading.check(earlier.original, earlier.loaded)
+    promises = (*earlier.account.promises, loads, *report.promises, card)
+    require_kept(promises)
+    version = loading.answer.result().version
+    return report.model_copy(update={"promises": promises, "transformers_version": version})
+
+
+def _reason_to_hold(report: Report) -> str | None:
+    if report.request.hold:
+        return "the request asked to wait for approval"
+    return None if report.request.force_push else _HELD_VERDICTS.get(report.verdict)

@@ -1,0 +1,49 @@
+"""Build the repaired tokenizer, and prove promises 1 to 4."""
+
+import hashlib
+
+from tokmend import __version__
+from tokmend.proof.checks import require_kept
+from tokmend.proof.tokens import Comparison
+from tokmend.report.tokenizer import ReplacementMap
+from tokmend.stage import Workspace
+from tokmend.stages import layout
+from tokmend.tokenizer.file import read_tokenizer, write_tokenizer
+from tokmend.tokenizer.rebuild import describe, list_new_tokens, repair
+from tokmend.tokenizer.recipe import Recipe
+
+
+def rebuild_key(workspace: Workspace) -> str:
+    """A digest of the only two files that a rebuild reads."""
+    digest = hashlib.sha256(__version__.encode())
+    for name in (layout.ORIGINAL, layout.RECIPE):
+        digest.update((workspace.artifacts("diagnose") / name).read_bytes())
+    return digest.hexdigest()
+
+
+def rebuild(workspace: Workspace) -> None:
+    diagnosed, out, progress = workspace.artifacts("diagnose"), workspace.out, workspace.progress
+    original = read_tokenizer(diagnosed / layout.ORIGINAL)
+    recipe = Recipe.read(diagnosed / layout.RECIPE)
+
+    progress("building the tokenizer", 0)
+    repaired = repair(original, recipe)
+    write_tokenizer(original, out / layout.ORIGINAL)
+    write_tokenizer(repaired.file, out / layout.TOKENIZER)
+    list_new_tokens(repaired).write(out / layout.NEW_TOKENS)
+    if repaired.replacements:
+        ReplacementMap(replacements=repaired.replacements).write(out / layout.REPLACEMENT_MAP)
+
+    progress("checking the promises", 0.5)
+    pair = Comparison(
+        old=original,
+        new=read_tokenizer(out / layout.TOKENIZER),
+        target=recipe.target,
+        replacements=repaired.replacements,
+        portable=recipe.regex == "portable",
+        lines=recipe.yardstick.lines,
+    )
+    promises = pair.checks()
+    require_kept(promises)
+    account = describe(repaired, other_scripts_changed=pair.scripts_changed)
+    layout.Rebuilt(rebuild=account, promises=promises).write(out / layout.REBUILT)

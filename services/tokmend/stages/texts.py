@@ -1,0 +1,61 @@
+"""The text files that the diagnose stage leaves for calibration and evaluation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from tokmend.corpus.prepare import find_english
+from tokmend.model.inputs import Texts
+from tokmend.record import Record
+from tokmend.report.tokenizer import MEASURED_ON
+from tokmend.stage import Workspace
+from tokmend.stages.layout import TEXTS
+from tokmend.tokenizer.study import Study
+
+_TRAIN, _HELD_OUT, _ENGLISH = "train.txt", "held-out.txt", "english.txt"
+_PARALLEL = ("parallel-target.txt", "parallel-english.txt")
+
+
+class _Labels(Record):
+    format_version: Literal[1] = 1
+    held_out_source: str
+    real_text: bool
+    english_source: str | None
+    has_parallel: bool
+
+
+def write_texts(study: Study, workspace: Workspace) -> None:
+    text, yardstick, out = study.text, study.yardstick, workspace.out
+    assert text is not None
+    _write(out / _TRAIN, text.split.train)
+    _write(out / _HELD_OUT, text.split.held_out if text.holds_enough_out else yardstick.lines)
+    english = find_english(study.request.replay, workspace.locate, workspace.progress)
+    if english:
+        _write(out / _ENGLISH, english[0])
+    if yardstick.translation:
+        _write(out / _PARALLEL[0], yardstick.lines)
+        _write(out / _PARALLEL[1], yardstick.translation)
+    _Labels(
+        held_out_source=MEASURED_ON["held-out" if text.holds_enough_out else yardstick.kind],
+        real_text=text.kind != "lexicon",
+        english_source=english[1] if english else None,
+        has_parallel=bool(yardstick.translation),
+    ).write(out / TEXTS)
+
+
+def read_texts(folder: Path) -> Texts:
+    labels = _Labels.read(folder / TEXTS)
+    return Texts(
+        train=folder / _TRAIN,
+        held_out=folder / _HELD_OUT,
+        held_out_source=labels.held_out_source,
+        real_text=labels.real_text,
+        english=folder / _ENGLISH if labels.english_source else None,
+        english_source=labels.english_source,
+        parallel=(folder / _PARALLEL[0], folder / _PARALLEL[1]) if labels.has_parallel else None,
+    )
+
+
+def _write(path: Path, lines: Sequence[str]) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(f"{line}\n" for line in lines)
