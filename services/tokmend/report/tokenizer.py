@@ -92,7 +92,7 @@ class Diagnosis(Record):
     repaired_floor_tokens: int
     english_tokens: int | None
     premium: float | None
-    """Target tokens over English tokens, on `parallel` or else estimated on the sample."""
+    """Target tokens over English tokens, on `parallel` or else estimated from the length."""
     premium_estimate: bool
     pattern_share: float
     """Of the tokens above the repaired floor, the share that only a new pattern can remove."""

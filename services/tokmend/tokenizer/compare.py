@@ -41,7 +41,7 @@ def _way(name: str, file: TokenizerFile, study: Study) -> Way:
         name=name,
         new_tokens=len(file.ids.keys() - original.ids.keys()),
         tokens=tokens,
-        premium=study.yardstick.premium(file, tokens),
+        premium=tokens / study.yardstick.english_tokens(original),
         other_text_changed=len(Comparison(original, file, study.target, (), lines=lines).changed),
     )
 

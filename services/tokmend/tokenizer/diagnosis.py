@@ -17,7 +17,8 @@ def diagnose(study: Study, lesson: Lesson | None) -> Diagnosis:
     file, request, yardstick = study.original, study.request, _own_text(study)
     lines, usage = yardstick.lines, measure(file, yardstick.lines)
     tokens, characters = usage.tokens, sum(map(len, lines))
-    premium = yardstick.premium(file, tokens)
+    english_tokens = yardstick.english_tokens(file)
+    premium = tokens / english_tokens
     floor, repaired_floor = _floors(study, yardstick, tokens)
     pattern_share = (floor - repaired_floor) / max(tokens - repaired_floor, 1)
     points, chosen = (), None
@@ -43,7 +44,7 @@ def diagnose(study: Study, lesson: Lesson | None) -> Diagnosis:
         tokens=tokens,
         floor_tokens=floor,
         repaired_floor_tokens=repaired_floor,
-        english_tokens=round(tokens / premium) if premium and yardstick.translation else None,
+        english_tokens=round(english_tokens) if yardstick.translation else None,
         premium=premium,
         premium_estimate=not yardstick.translation,
         pattern_share=pattern_share,

@@ -59,7 +59,7 @@ def forecast(
     sizes = sorted({chosen_size(plan, options), *(min(size, limit) for size in SIZES)})
     before = original.count(lines)
     after = token_counts(original, lesson, lines, sizes)
-    in_english = yardstick.english_tokens(original, before)
+    in_english = yardstick.english_tokens(original)
     characters = sum(map(len, lines))
 
     def point(new_tokens: int, tokens: int) -> ForecastPoint:
@@ -72,7 +72,7 @@ def forecast(
             new_tokens=new_tokens,
             tokens=tokens,
             saving=1 - tokens / before,
-            premium=tokens / in_english if in_english else None,
+            premium=tokens / in_english,
             added_parameters=added,
             added_parameter_share=(added or 0) / parameters if parameters else None,
             kv_bytes_per_page=kv_bytes and round(kv_bytes * a_page),

@@ -2,13 +2,14 @@
 
 from tokmend.corpus.words import Words
 from tokmend.report.tokenizer import FindingCode, ScriptRank
-from tokmend.scripts.languages import Language, english, main_language_of_each_script
+from tokmend.scripts.languages import Language, main_language_of_each_script
 from tokmend.scripts.target import resolve_target
 from tokmend.tokenizer.file import TokenizerFile
 from tokmend.tokenizer.findings import coverage, splits
 from tokmend.tokenizer.findings.evidence import Evidence
 from tokmend.tokenizer.findings.vocabulary import SPARSE_PREMIUM
 from tokmend.tokenizer.measure import measure
+from tokmend.tokenizer.yardstick import Yardstick
 
 _LEAST_SPEAKERS = 500_000
 _QUICK_CHECKS = (splits.marks_split, coverage.byte_fallback, coverage.unknown_tokens)
@@ -16,20 +17,21 @@ _QUICK_CHECKS = (splits.marks_split, coverage.byte_fallback, coverage.unknown_to
 
 def rank_scripts(file: TokenizerFile) -> tuple[ScriptRank, ...]:
     """The worst first. Unknown tokens are cheap but lose the text, so they outweigh any premium."""
-    english_tokens = file.count(english().sample)
     ranks = [
-        _rank(file, language, english_tokens)
+        _rank(file, language)
         for language in main_language_of_each_script()
         if language.speakers >= _LEAST_SPEAKERS and language.writing != "Latn"
     ]
     return tuple(sorted(ranks, key=lambda rank: (-round(rank.unknown_share, 1), -rank.premium)))
 
 
-def _rank(file: TokenizerFile, language: Language, english_tokens: int) -> ScriptRank:
+def _rank(file: TokenizerFile, language: Language) -> ScriptRank:
     target = resolve_target(language.writing)
     usage = measure(file, language.sample)
     evidence = Evidence(file, target, language.sample, Words(()), usage)
-    premium = usage.tokens / english_tokens
+    premium = usage.tokens / Yardstick(
+        kind="built-in-sample", lines=language.sample
+    ).english_tokens(file)
     codes: list[FindingCode] = [found.code for check in _QUICK_CHECKS if (found := check(evidence))]
     if premium >= SPARSE_PREMIUM:
         codes.append("sparse-vocabulary")

@@ -82,7 +82,9 @@ def study(
         language=language,
         text=text,
         excluded=tuple(filter(None, map(str.strip, excluded))),
-        yardstick=_yardstick(parallel, text, language.sample if language else (), target),
+        yardstick=_yardstick(
+            parallel, text, (language and language.sample) or target.sample, target
+        ),
         ranking=ranking,
     )
 
@@ -117,18 +119,17 @@ def _yardstick(
     sample: tuple[str, ...],
     target: Target,
 ) -> Yardstick:
-    sample = sample or target.sample
     if lines := parallel[0]:
         if not target.occurs_in("".join(lines)):
             message = f"the first parallel file has no {target.title} letters"
             raise InputError("corpus-wrong-script", f"{message}; give the English one second")
-        return Yardstick(kind="parallel", lines=lines, sample=sample, translation=parallel[1])
+        return Yardstick(kind="parallel", lines=lines, translation=parallel[1])
     if text and text.holds_enough_out:
-        return Yardstick(kind="held-out", lines=tuple(text.split.held_out), sample=sample)
+        return Yardstick(kind="held-out", lines=tuple(text.split.held_out))
     if not sample:
         raise InputError(
             "corpus-required",
             f"there is no built-in {target.title} text to measure on; give a corpus of 50 kB "
             "or more with --corpus, so that some can be held out",
         )
-    return Yardstick(kind="built-in-sample", lines=sample, sample=sample)
+    return Yardstick(kind="built-in-sample", lines=sample)

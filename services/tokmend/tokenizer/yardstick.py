@@ -2,15 +2,13 @@
 
 from tokmend.record import Record
 from tokmend.report.tokenizer import MeasuredOn
-from tokmend.scripts.languages import english
+from tokmend.scripts.length import english_length, english_reference
 from tokmend.tokenizer.file import TokenizerFile
 
 
 class Yardstick(Record):
     kind: MeasuredOn
     lines: tuple[str, ...]
-    sample: tuple[str, ...]
-    """The language's built-in text, which has an English translation. It can be empty."""
     translation: tuple[str, ...] = ()
     """`lines` in English, for parallel text."""
 
@@ -18,14 +16,9 @@ class Yardstick(Record):
     def estimate(self) -> bool:
         return self.kind == "built-in-sample"
 
-    def english_tokens(self, file: TokenizerFile, tokens: int) -> float | None:
-        """What English would need for `lines`, which take `tokens` under this tokenizer."""
+    def english_tokens(self, file: TokenizerFile) -> float:
+        """What English needs to say the same: counted on a translation, or else estimated."""
         if self.translation:
-            return file.count(self.translation)
-        if not self.sample:
-            return None
-        return tokens * file.count(english().sample) / max(file.count(self.sample), 1)
-
-    def premium(self, file: TokenizerFile, tokens: int) -> float | None:
-        in_english = self.english_tokens(file, tokens)
-        return tokens / in_english if in_english else None
+            return max(file.count(self.translation), 1)
+        reference = english_reference()
+        return file.count(reference) * english_length(self.lines) / english_length(reference)
