@@ -90,12 +90,10 @@ class Bench:
         return Outcome(report=report, publication="published", repo_url=request.push)
 
     def _forecast(self, diagnosis):
-        """It recommends as many tokens as the model has rows, to show whose diagnosis counted."""
         source = diagnosis.source
         saving = json.loads(self.hub.repos[source.model].files["tokenizer.json"])["saving"]
-        rows = source.shape.rows
-        figures = {"new_tokens": rows, "tokens": 1, "saving": saving}
+        figures = {"new_tokens": 400, "tokens": 1, "saving": saving}
         point = ForecastPoint(**dict.fromkeys(ForecastPoint.model_fields) | figures)
-        advice = Recommendation(action="repair", message="Repair it.", new_tokens=rows)
+        advice = Recommendation(action="repair", message="Repair it.", new_tokens=400)
         changes = {"forecast": (point,), "recommendation": advice if saving else HEALTHY}
         return diagnosis.model_copy(update=changes)

@@ -16,6 +16,7 @@ COMMANDS = {
     "serve": "run the daemon: the API, the web page, both workers and Redis",
     "api": "run the HTTP API alone, for a cluster",
     "worker": "run one worker, for a cluster",
+    "batch": "repair an organisation's models through the daemon",
 }
 
 

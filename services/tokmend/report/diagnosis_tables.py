@@ -1,9 +1,7 @@
 """The tables of a diagnosis and of a comparison, as plain text."""
 
-from collections.abc import Sequence
-
 from tokmend.report.comparison import Ways
-from tokmend.report.figures import MISSING, change, compact, count, decimal, percent, size
+from tokmend.report.figures import change, compact, count, decimal, percent, size
 from tokmend.report.tables import Row, Table
 from tokmend.report.tokenizer import MEASURED_ON, Diagnosis
 
@@ -46,7 +44,7 @@ def forecast(diagnosis: Diagnosis) -> Table:
         )
         for point in diagnosis.forecast
     ]
-    return _known(columns, rows)
+    return Table.known(columns, rows)
 
 
 def ranking(diagnosis: Diagnosis) -> Table:
@@ -62,7 +60,7 @@ def ranking(diagnosis: Diagnosis) -> Table:
         )
         for rank in diagnosis.ranking
     ]
-    return _known(columns, rows)
+    return Table.known(columns, rows)
 
 
 def ways(found: Ways) -> Table:
@@ -80,11 +78,4 @@ def ways(found: Ways) -> Table:
         )
         for way in found.ways
     ]
-    return _known(columns, rows)
-
-
-def _known(columns: Row, rows: Sequence[Row]) -> Table:
-    """Without the columns that have no figure at all."""
-    kept = [at for at in range(len(columns)) if any(row[at] != MISSING for row in rows)]
-    cut = [tuple(row[at] for at in kept) for row in (columns, *rows)]
-    return Table(cut[0], tuple(cut[1:]))
+    return Table.known(columns, rows)

@@ -1,6 +1,8 @@
 """A report's tables as plain text, for each view to draw in its own way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from tokmend.report import Report
 from tokmend.report.figures import MISSING, change, compact, count, decimal, percent, signed
@@ -17,6 +19,13 @@ _VERIFIED, _BROKEN, _UNCHECKED = "verified in this job", "known not to work", "n
 class Table:
     columns: Row
     rows: tuple[Row, ...]
+
+    @classmethod
+    def known(cls, columns: Row, rows: Sequence[Row]) -> Self:
+        """Without the columns that have no figure at all."""
+        kept = [at for at in range(len(columns)) if any(row[at] != MISSING for row in rows)]
+        cut = [tuple(row[at] for at in kept) for row in (columns, *rows)]
+        return cls(cut[0], tuple(cut[1:]))
 
 
 def tokens(report: Report) -> Table:
@@ -70,6 +79,11 @@ def speeds(evaluation: Evaluation) -> Table:
         for s in evaluation.speeds
     )
     return Table(("Bytes generated a second", "Before", "After", "Change"), rows)
+
+
+def samples(evaluation: Evaluation) -> Table:
+    rows = tuple((sample.prompt, sample.before, sample.after) for sample in evaluation.samples)
+    return Table(("Prompt", "The original continues", "This model continues"), rows)
 
 
 def promises(report: Report) -> Table:

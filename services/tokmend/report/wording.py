@@ -1,11 +1,13 @@
 """The sentences that every view of a report shares. All of it is plain text."""
 
 import shlex
+from collections.abc import Iterator
 
 from tokmend.jobs.request import JobOptions, JobRequest
 from tokmend.report import Report, figures
 from tokmend.report.quality import Verdict
 from tokmend.report.text import TextKind, TextUsed
+from tokmend.report.tokenizer import Rebuild
 
 VERDICTS: dict[Verdict, str] = {
     "better": "Better than the untouched model",
@@ -56,6 +58,55 @@ def warnings(report: Report) -> list[str]:
         if check.status == "waived"
     ]
     return found
+
+
+def changes(report: Report) -> list[str]:
+    return [*_tokenizer_changes(report.rebuild), *_weight_changes(report)]
+
+
+def _tokenizer_changes(rebuild: Rebuild) -> Iterator[str]:
+    if rebuild.pattern_after != rebuild.pattern_before:
+        yield f"The pre-tokenizer's pattern changed ({rebuild.regex}); report.json has both."
+    else:
+        yield "The pre-tokenizer is unchanged."
+    if others := ", ".join(rebuild.other_scripts_changed):
+        yield f"Text in these other scripts gets different ids too: {others}."
+    for token in rebuild.renamed_specials:
+        yield f"The special token {token.old_token} is now {token.new_token}, still id {token.id}."
+    yield from rebuild.notes
+
+
+def _weight_changes(report: Report) -> Iterator[str]:
+    if rows := report.initialization:
+        yield f"{figures.count(rows.rows)} rows were initialised ({rows.method})."
+        if rows.tied_before and not rows.tied_after:
+            yield "The input and output embeddings are no longer tied."
+    if run := report.calibration:
+        yield (
+            f"Calibration ({run.method}) took {figures.duration(run.seconds)} on {run.device}: "
+            f"{figures.count(run.steps)} steps, {figures.count(run.tokens)} tokens."
+        )
+
+
+def data(report: Report) -> list[str]:
+    text, calibration = report.diagnosis.text, report.calibration
+    found = [text_used(text), *text.notes] if text else []
+    return [*found, f"English replay: {calibration.replay_source}."] if calibration else found
+
+
+def limits(report: Report) -> str:
+    """What the figures do not show. The list `STALE` follows it."""
+    unmeasured = (
+        "Only what is shown here was measured. The original's benchmark scores and safety "
+        "evaluations were not repeated. "
+    )
+    return f"{unmeasured if report.evaluation else ''}The repair makes these stale:"
+
+
+def provenance(report: Report) -> str:
+    source = report.diagnosis.source
+    origin = f" at commit {source.revision}" if source.revision else ", a local folder"
+    return f"Made by tokmend {report.tokmend_version} from {source.model}{origin}."
 
 
 def text_used(text: TextUsed) -> str:

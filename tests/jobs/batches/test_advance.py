@@ -41,21 +41,24 @@ def test_a_real_run_goes_on_from_the_dry_run(bench):
     assert len(bench.jobs("diagnose")) == 1
 
 
-def test_a_groups_vocabulary_and_rows_are_settled_for_all(bench):
+def test_a_groups_rows_are_settled_for_all(bench):
     bench.add("base", **LARGE)
     bench.add("draft")
+    bench.add("stranger", 0.6)
     bench.run()
-    base, draft = (job.request for job in bench.jobs("repair"))
-    assert (base.new_tokens, base.min_rows) == (400, None)
-    assert (draft.new_tokens, draft.min_rows) == (400, 512)
+    assert [job.request.min_rows for job in bench.jobs("repair")] == [None, 512, None]
 
 
-def test_a_model_that_joins_later_gets_its_groups_vocabulary(bench):
-    bench.add("base", **LARGE)
-    bench.run()
+def test_a_model_that_joins_later_learns_from_its_groups_text(bench, hub):
+    corpus = ["hf://datasets/acme/news/ne.csv#body"]
+    first = hub.add_dataset("acme/news", {"ne.csv": "body\nनेपाल"}).sha
+    bench.add("base")
+    bench.run(corpus=corpus)
     bench.add("draft")
-    assert endings(bench.run()) == {"base": "unchanged", "draft": "succeeded"}
-    assert [job.request.new_tokens for job in bench.jobs("repair")] == [512, 512]
+    hub.add_dataset("acme/news", {"ne.csv": "body\nकाठमाडौं"})
+    assert endings(bench.run(corpus=corpus)) == {"base": "unchanged", "draft": "succeeded"}
+    pinned = f"hf://datasets/acme/news@{first}/ne.csv#body"
+    assert [job.request.corpus for job in bench.jobs()] == [(pinned,)] * 3
 
 
 def test_unusable_models_are_skipped_and_a_failure_stops_no_other(bench):
@@ -207,10 +210,10 @@ def test_a_hub_that_never_answers_for_a_model_fails_only_that_one(bench, hub):
 
 def test_a_batch_gets_there_in_the_smallest_slices(bench, monkeypatch):
     monkeypatch.setattr("tokmend.jobs.batches.advance.SLICE_SECONDS", 0)
-    bench.add("a-base", **LARGE)
-    bench.add("z-draft")
+    bench.add("a-draft")
+    bench.add("z-base", **LARGE)
     assert bench.run().counts == {"succeeded": 2}
-    assert [job.request.new_tokens for job in bench.jobs("repair")] == [400, 400]
+    assert [job.request.min_rows for job in bench.jobs("repair")] == [512, None]
 
 
 def test_a_run_that_died_before_saving_creates_no_job_twice(bench):

@@ -13,8 +13,6 @@ from tokmend.jobs.job import FINISHED, Failure, new_id
 
 
 def submit(backend: Backend, request: BatchRequest, idempotency_key: str | None = None) -> Batch:
-    from tokmend import pipeline
-
     request = backend.confine(request)
     store = BatchStore(backend.redis)
     batch = store.find(idempotency_key) if idempotency_key else None
@@ -22,7 +20,7 @@ def submit(backend: Backend, request: BatchRequest, idempotency_key: str | None 
         require_size(len(request.models) * len(request.scripts), backend.settings.max_batch_jobs)
         backend.require_room()
         for script in request.scripts:
-            pipeline.check_request(request.job(model="any/model", script=script), backend.locate)
+            backend.check(request.job(model="any/model", script=script))
         recipe, now = recipe_of(request, backend), datetime.now(UTC)
         batch = Batch(id=new_id("batch"), request=request, recipe=recipe, created_at=now)
         batch = store.create(batch, idempotency_key)

@@ -1,11 +1,14 @@
 """The models of a batch that share a tokenizer: one diagnosis settles the vocabulary of them all.
 
-Their repairs then ask for the same rebuild, which the workers do once.
+A vocabulary follows from the tokenizer, the text and the options. The diagnosis pins the text, so
+every repair asks for the same rebuild, which the workers do once.
 """
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from tokmend.corpus.hub_files import HUB_PREFIX, HubPath
+from tokmend.corpus.sources import split_column
 from tokmend.errors import InputError
 from tokmend.jobs.backend import Backend
 from tokmend.jobs.batches import destination, items
@@ -45,12 +48,14 @@ class Group:
 
     @cached_property
     def _job(self) -> Job:
-        """New rows weigh most on the smallest model, so it is the one that is diagnosed."""
-        smallest = min(self._members, key=lambda item: item.parameters or 0)
-        work = self._work("diagnose", smallest, smallest.tokenizer)
-        return job_for(
-            self._backend, self._batch, work, lambda: self._request(smallest, kind="diagnose")
-        )
+        first = self._members[0]
+
+        def make_request() -> JobRequest:
+            corpus = tuple(map(_pinned, self._options.corpus))
+            return self._request(first, kind="diagnose", corpus=corpus)
+
+        work = self._work("diagnose", first, first.tokenizer)
+        return job_for(self._backend, self._batch, work, make_request)
 
     @cached_property
     def _diagnosis(self) -> Diagnosis | None:
@@ -61,19 +66,26 @@ class Group:
         work = self._work("repair", item, item.model, item.content, repo)
 
         def make_request() -> JobRequest:
-            request = self._request(item, **self._settled(item, diagnosis), push=repo)
+            request = self._request(
+                item, corpus=self._corpus(), min_rows=self._min_rows(item), push=repo
+            )
             return destination.with_free_name(self._backend, request, diagnosis, work)
 
         job = job_for(self._backend, self._batch, work, make_request)
         is_old = job.status == "succeeded" and job.batch != self._batch.id
         return items.following(items.changed(item, status="unchanged" if is_old else "queued"), job)
 
-    def _settled(self, item: Item, diagnosis: Diagnosis) -> dict[str, int | None]:
-        """The options that a job on its own would choose by its model."""
-        settled = {"new_tokens": items.tokens_wanted(diagnosis, self._options)}
-        rows = max(self._options.min_rows or 0, *(member.rows or 0 for member in self._members))
-        grows = not self._options.tokenizer_only and self._options.strategy == "extend"
-        return settled | {"min_rows": rows} if grows and rows > (item.rows or rows) else settled
+    def _corpus(self) -> tuple[str, ...]:
+        """An upload is the batch's own, since that of an old diagnosis may have expired."""
+        pairs = zip(self._options.corpus, self._job.request.corpus, strict=True)
+        return tuple(pinned if own.startswith(HUB_PREFIX) else own for own, pinned in pairs)
+
+    def _min_rows(self, item: Item) -> int | None:
+        asked = self._options.min_rows
+        if self._options.tokenizer_only or self._options.strategy == "in-place":
+            return asked
+        largest = max(member.rows or 0 for member in self._members)
+        return largest if largest > max(asked or 0, item.rows or 0) else asked
 
     def _work(self, kind: str, item: Item, *subject: object) -> str:
         return fingerprint(kind, *subject, script_slug(item.script), self._batch.recipe)
@@ -81,3 +93,10 @@ class Group:
     def _request(self, item: Item, **fields: object) -> JobRequest:
         model = f"{item.model}@{item.revision}"
         return self._options.job(model=model, script=item.script, **fields)
+
+
+def _pinned(source: str) -> str:
+    if not source.startswith(HUB_PREFIX):
+        return source
+    address, column = split_column(source)
+    return str(HubPath.parse(address).pinned()) + (f"#{column}" if column else "")

@@ -9,7 +9,7 @@ from tokmend.jobs.job import Failure, Job
 from tokmend.jobs.request import JobOptions
 from tokmend.report.tokenizer import Diagnosis
 
-_UNUSABLE = {"model-gated", "model-too-large", "tokmend-output"}
+_UNUSABLE = {"model-gated", "model-too-large", "tokmend-output", "nothing-to-repair"}
 
 
 def is_lasting(failure: Failure | None) -> bool:
@@ -29,10 +29,6 @@ def stopped(item: Item, reason: Failure | None) -> Item:
     return changed(item, status="skipped" if is_skip else "failed", reason=reason)
 
 
-def tokens_wanted(diagnosis: Diagnosis, options: JobOptions) -> int | None:
-    return diagnosis.recommendation.new_tokens if options.new_tokens is None else options.new_tokens
-
-
 def with_forecast(item: Item, diagnosis: Diagnosis, options: JobOptions) -> Item:
     """The saving belongs to the tokenizer that a group shares, and the cost to each model."""
     advice = diagnosis.recommendation
@@ -41,7 +37,7 @@ def with_forecast(item: Item, diagnosis: Diagnosis, options: JobOptions) -> Item
         return changed(item, status="skipped", reason=healthy)
     if not diagnosis.forecast:
         return item
-    wanted = tokens_wanted(diagnosis, options) or 0
+    wanted = advice.new_tokens or 0
     point = min(reversed(diagnosis.forecast), key=lambda point: abs(point.new_tokens - wanted))
     per_token = 0 if options.strategy == "in-place" else item.parameters_per_token
     added = None if per_token is None else point.new_tokens * per_token

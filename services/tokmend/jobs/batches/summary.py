@@ -3,8 +3,19 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
+from typing import get_args
 
-from tokmend.jobs.batches.batch import Batch, BatchDetail, ItemSummary
+from tokmend.jobs.batches.batch import (
+    OPEN,
+    Batch,
+    BatchDetail,
+    BatchSummary,
+    ItemStatus,
+    ItemSummary,
+)
+from tokmend.report.figures import MISSING, compact, count, percent
+from tokmend.report.tables import Row, Table
 
 _FORMULA = re.compile(r"[\s=+@＝＋－＠-]")
 _COLUMNS = [*(name for name in ItemSummary.model_fields if name != "reason"), "reason", "message"]
@@ -12,6 +23,47 @@ _COLUMNS = [*(name for name in ItemSummary.model_fields if name != "reason"), "r
 
 def summarize(batch: Batch) -> BatchDetail:
     return BatchDetail(**dict(batch) | {"items": sorted(batch.items, key=_rank)})
+
+
+def headline(batch: BatchSummary) -> str:
+    """`batch_1 running: 3 succeeded, 2 queued`"""
+    detail = batch.error.message if batch.error else _counts(batch)
+    return f"{batch.id} {batch.status}" + (f": {detail}" if detail else "")
+
+
+def ranking(batch: BatchDetail) -> Table:
+    """The items that have not stopped, in their order."""
+    columns: Row = ("Model", "Script", "Parameters", "Tokens saved", "New tokens", "Model grows")
+    columns += ("Status", "Verdict", "Repo", "Job")
+    rows = [
+        (
+            *(item.model, item.script, compact(item.parameters), percent(item.saving)),
+            *(count(item.new_tokens), percent(item.added_parameter_share)),
+            "held" if item.publication == "held" and item.status not in OPEN else item.status,
+            *(item.verdict or MISSING, item.repo or MISSING, item.job or MISSING),
+        )
+        for item in batch.items
+        if item.reason is None
+    ]
+    return Table.known(columns, rows)
+
+
+def reasons(batch: BatchDetail) -> Table:
+    """The items that were skipped or have failed."""
+    rows = ((i.model, i.script, i.status, i.reason.message) for i in batch.items if i.reason)
+    return Table(("Model", "Script", "Status", "Reason"), tuple(rows))
+
+
+def listing(batches: Sequence[BatchSummary]) -> Table:
+    def row(batch: BatchSummary) -> Row:
+        request = batch.request
+        models = request.org or request.collection or f"{len(request.models)} listed"
+        status = batch.status + " (dry run)" * request.dry_run
+        created = f"{batch.created_at:%Y-%m-%d %H:%M} UTC"
+        return batch.id, created, models, " ".join(request.scripts), status, _counts(batch)
+
+    columns = ("Batch", "Created", "Models", "Scripts", "Status", "Items")
+    return Table(columns, tuple(map(row, batches)))
 
 
 def to_csv(batch: BatchDetail) -> str:
@@ -24,6 +76,11 @@ def to_csv(batch: BatchDetail) -> str:
             row |= {"reason": item.reason.code, "message": item.reason.message}
         writer.writerow({name: _inert(value) for name, value in row.items()})
     return text.getvalue()
+
+
+def _counts(batch: BatchSummary) -> str:
+    order = (status for status in get_args(ItemStatus) if status in batch.counts)
+    return ", ".join(f"{batch.counts[status]} {status}" for status in order)
 
 
 def _rank(item: ItemSummary) -> tuple[object, ...]:

@@ -1,0 +1,144 @@
+"""`tokmend batch`: repair an organisation, a collection or a list of models through the daemon."""
+
+import argparse
+import re
+import sys
+import time
+from decimal import Decimal
+from urllib.parse import quote
+
+from tokmend.errors import TransientError
+from tokmend.jobs.batches import summary
+from tokmend.jobs.batches.batch import BatchDetail, BatchPage
+from tokmend.jobs.batches.request import BatchRequest
+from tokmend.jobs.job import FINISHED
+from tokmend.jobs.request import validated
+from tokmend_api.cli.options import add_job_options, job_options
+from tokmend_api.cli.terminal import say, show_table
+from tokmend_api.client import PATIENCE_SECONDS, Client, add_client_options
+
+POLL_SECONDS = 1.0
+_ROUTE = "/v1/batches"
+_MULTIPLES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
+_FIELDS = ("org", "collection", "models", "scripts", "include", "exclude", "max_parameters")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    for name, act, about in (
+        ("submit", _submit, "start a batch and follow it"),
+        ("show", _show, "print a batch's ranked table"),
+        ("cancel", _cancel, "stop a batch and its jobs"),
+        ("list", _list, "list the latest batches"),
+    ):
+        action = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
+        action.set_defaults(act=act)
+        if name == "submit":
+            _add_request(action)
+        elif name != "list":
+            action.add_argument("id", metavar="ID")
+        if name == "show":
+            action.add_argument("--wait", action="store_true", help="follow it to its end first")
+        formats = action.add_mutually_exclusive_group()
+        formats.add_argument("--json", action="store_true", help="print one JSON document")
+        if name != "list":
+            formats.add_argument("--csv", action="store_true", help="print the table as CSV")
+        add_client_options(action)
+
+
+def run(args: argparse.Namespace) -> int:
+    status: int = args.act(Client.from_args(args), args)
+    return status
+
+
+def _add_request(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("scripts", nargs="+", metavar="SCRIPT", help="each gives one repair of each model")
+    one_of = parser.add_mutually_exclusive_group(required=True).add_argument
+    one_of("--org", help="every model of a Hub organisation or user")
+    one_of("--collection", metavar="SLUG", help="every model of a Hub collection")
+    one_of("--model", dest="models", action="append", metavar="ID", help="a Hub id; repeatable")
+    add("--include", action="append", metavar="GLOB", help="only models that match; repeatable")
+    add("--exclude", action="append", metavar="GLOB", help="no models that match; repeatable")
+    add("--max-parameters", type=_count, metavar="N", help="skip larger models, such as over 8B")
+    add("--dry-run", action="store_true", help="only rank the models by saving and cost")
+    add("--push", metavar="TEMPLATE", help="the new repos' ids, such as 'acme/{name}-{script}'")
+    add("--no-wait", action="store_true", help="print the batch's id and return")
+    add_job_options(parser)
+
+
+def _count(text: str) -> int:
+    """`1.5B` is 1500000000."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([KMBT]?)", text.upper().replace(",", ""))
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number like 500M or 8B")
+    return int(Decimal(match[1]) * _MULTIPLES[match[2]])
+
+
+def _submit(client: Client, args: argparse.Namespace) -> int:
+    given = {name: getattr(args, name) for name in (*_FIELDS, "dry_run", "push")}
+    given = {name: value for name, value in given.items() if value is not None}
+    request = validated(BatchRequest, dict(job_options(args)) | given)
+    body = client.upload_sources(request.model_dump(mode="json", exclude_defaults=True))
+    batch = BatchDetail.model_validate_json(client.create(_ROUTE, body).content)
+    if args.no_wait and not args.json:
+        print(batch.id)
+        return 0
+    return _print(batch if args.no_wait else _follow(client, batch), args)
+
+
+def _show(client: Client, args: argparse.Namespace) -> int:
+    batch = _fetch(client, args.id)
+    return _print(_follow(client, batch) if args.wait else batch, args)
+
+
+def _cancel(client: Client, args: argparse.Namespace) -> int:
+    answer = client.request("POST", f"{_path(args.id)}/cancel")
+    _print(BatchDetail.model_validate_json(answer.content), args)
+    return 0
+
+
+def _list(client: Client, args: argparse.Namespace) -> int:
+    page = BatchPage.model_validate_json(client.request("GET", _ROUTE).content)
+    if args.json:
+        print(page.model_dump_json(indent=2))
+    else:
+        show_table(summary.listing(page.data))
+    return 0
+
+
+def _follow(client: Client, batch: BatchDetail) -> BatchDetail:
+    """The batch once it has ended, through restarts of the server."""
+    heard_at, shown = time.monotonic(), None
+    while batch.status not in FINISHED:
+        if batch.counts != shown:
+            print(summary.headline(batch), file=sys.stderr)
+            shown = batch.counts
+        time.sleep(POLL_SECONDS)
+        try:
+            batch, heard_at = _fetch(client, batch.id), time.monotonic()
+        except TransientError:
+            if time.monotonic() - heard_at > PATIENCE_SECONDS:
+                raise
+    return batch
+
+
+def _print(batch: BatchDetail, args: argparse.Namespace) -> int:
+    if args.json:
+        print(batch.model_dump_json(indent=2))
+    elif args.csv:
+        print(summary.to_csv(batch), end="")
+    else:
+        show_table(summary.ranking(batch))
+        show_table(summary.reasons(batch))
+        say(summary.headline(batch), "bold")
+    stopped = {"failed", "cancelled"} & {batch.status, *batch.counts}
+    return 1 if stopped else 0
+
+
+def _fetch(client: Client, batch_id: str) -> BatchDetail:
+    return BatchDetail.model_validate_json(client.request("GET", _path(batch_id)).content)
+
+
+def _path(batch_id: str) -> str:
+    return f"{_ROUTE}/{quote(batch_id, safe='')}"
