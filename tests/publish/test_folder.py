@@ -52,7 +52,13 @@ def read_card(out):
 
 def test_every_source_file_is_carried_over_rewritten_or_listed(build, tmp_path):
     out = build({name: f"old {name}" for name in [*STALE, *CARRIED, "onnx/model.onnx"]})
-    assert set(files_in(out)) == {*model_files(), *CARRIED, "README.md", "report.json"}
+    assert set(files_in(out)) == {
+        *model_files(),
+        *CARRIED,
+        "README.md",
+        "report.json",
+        "report.html",
+    }
     assert all((out / name).read_text() == f"old {name}" for name in CARRIED)
     assert all((out / name).read_text() == "new" for name in model_files())
     assert all(f"| `{name}` | " in read_card(out).text for name in [*STALE, "onnx/"])
@@ -112,6 +118,7 @@ def test_a_tokenizer_only_release_warns_first_and_has_no_false_config(build):
         "tokenizer_config.json",
         "README.md",
         "report.json",
+        "report.html",
     }
 
 
@@ -141,7 +148,7 @@ def test_no_local_path_is_published(build, tmp_path):
     calibration = WEIGHTS["calibration"] | {"replay_source": f"2 MB of {tmp_path}/up/en.txt"}
     request = {"corpus": [corpus], "parallel": [corpus, corpus], "exclude_tokens": corpus}
     out = build(on_hub=False, request=request, calibration=calibration)
-    for name in ("README.md", "report.json"):
+    for name in ("README.md", "report.json", "report.html"):
         text = (out / name).read_text()
         assert not [part for part in (tmp_path.name, "our clients", "my models") if part in text]
     report = Report.read(out / "report.json")

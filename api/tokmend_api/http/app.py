@@ -12,6 +12,7 @@ from tokmend_api.http import artifacts, batches, corpora, events, health, jobs, 
 from tokmend_api.http.access_log import AccessLog
 from tokmend_api.http.dependencies import require_key
 from tokmend_api.http.guard import Guard
+from tokmend_api.http.page import shell, views
 from tokmend_api.http.problems import PROBLEM_RESPONSES, Problem, answer_problems
 
 KEYED_ROUTERS: list[APIRouter] = [
@@ -21,9 +22,11 @@ KEYED_ROUTERS: list[APIRouter] = [
     corpora.router,
     batches.router,
     metrics.router,
+    views.router,
 ]
 OPEN_ROUTERS: list[APIRouter] = [
     health.router,
+    shell.router,
 ]
 
 

@@ -27,8 +27,9 @@ def render_card(
     source_metadata: Mapping[str, Any],
     terms: Terms,
     left_out: Mapping[str, str],
+    chart: str | None,
 ) -> str:
-    """`left_out` gives the reason for each missing source file."""
+    """`left_out` gives the reason for each missing source file, and `chart` names an image."""
     metadata = _metadata(report, source_metadata)
     environment = jinja2.Environment(
         finalize=markdown.escape,
@@ -44,6 +45,7 @@ def render_card(
         terms=terms,
         licence=", ".join(strings(metadata.get("license_name") or metadata.get("license"))),
         left_out=left_out,
+        chart=chart,
     )
     return f"---\n{yaml.safe_dump(metadata, allow_unicode=True, sort_keys=False)}---\n\n{body}"
 

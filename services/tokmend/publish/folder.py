@@ -9,7 +9,9 @@ from tokmend.publish.carry import carry_over
 from tokmend.publish.licence import find_terms, write_notice
 from tokmend.publish.redact import redact
 from tokmend.report import Report
+from tokmend.report.html import CHART, report_files
 from tokmend.source.metadata import CARD, read_metadata
+from tokmend.stages.layout import NEW_TOKENS
 
 REPORT = "report.json"
 
@@ -21,15 +23,21 @@ def assemble(
     report = redact(report)
     out.mkdir(parents=True, exist_ok=True)
     finished = (files_in(checkpoint) if checkpoint else {}) | files_in(tokenizer)
-    generated = {CARD, REPORT}
+    new_tokens = finished.get(NEW_TOKENS)
+    views = report_files(report, new_tokens.read_bytes() if new_tokens else None)
+    generated = {CARD, REPORT, *views}
     for name in finished.keys() - generated:
         _link(finished[name], out / name)
     left_out = carry_over(report, source_files, out, written=generated | finished.keys())
     metadata, terms = read_metadata(source_files), find_terms(source_files)
     write_notice(out, terms)
     report.write(out / REPORT)
-    card = render_card(report, source_metadata=metadata, terms=terms, left_out=left_out)
-    (out / CARD).write_text(card, encoding="utf-8")
+    chart = CHART if CHART in views else None
+    card = render_card(
+        report, source_metadata=metadata, terms=terms, left_out=left_out, chart=chart
+    )
+    for name, text in (views | {CARD: card}).items():
+        (out / name).write_text(text, encoding="utf-8")
 
 
 def files_in(folder: Path) -> dict[str, Path]:

@@ -20,6 +20,8 @@ TOKENIZER_ONLY_WARNING = (
     "This is a tokenizer without weights. Before a model can use it, the rows of the ids in "
     "new_tokens.json must be initialised and trained."
 )
+NO_FINDINGS = "The diagnosis found no defect."
+LOSSES = "Lower is better. Both models read the same held-out bytes."
 STALE = (
     "adapters, such as LoRA, that were trained on the original",
     "quantised copies of the original",
@@ -32,6 +34,11 @@ _TEXT_KINDS: dict[TextKind, str] = {
     "lexicon": "a weighted lexicon, which is not running text",
 }
 _NOT_REPRODUCED = {"hold", "force_push"}
+
+
+def title(report: Report) -> str:
+    name = report.diagnosis.source.model.rpartition("/")[2]
+    return f"{name}, repaired for {' and '.join(report.diagnosis.scripts)}"
 
 
 def headline(report: Report) -> str:

@@ -1,0 +1,80 @@
+"""Any text, as a job's original and repaired tokenizers cut it."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+
+import regex
+from tokenizers import Tokenizer
+
+from tokmend import pipeline
+from tokmend.errors import InputError
+from tokmend.jobs.backend import Backend, stored_folder
+from tokmend.jobs.job import Job
+from tokmend.report.tokenizer import Diagnosis
+from tokmend.scripts.target import resolve_target
+from tokmend.stages import layout
+from tokmend.tokenizer.pieces import show_pieces
+
+MAX_CHARACTERS = 5000
+_SAMPLE_CHARACTERS = 110
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Whole letters with their marks, which a browser can colour without breaking their shape."""
+
+    text: str
+    first_token: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Cut:
+    ids: tuple[int, ...]
+    pieces: tuple[str, ...]
+    stretches: tuple[Stretch, ...]
+
+
+def cut_both_ways(backend: Backend, job: Job, text: str) -> tuple[Cut, Cut]:
+    if regex.search(r"\p{Cs}", text):
+        raise InputError("invalid-request", "the text has half of a character; remove it")
+    before, after = pipeline.tokenizer_pair(Path(stored_folder(job, "rebuild")))
+    return cut(_load(backend, before), text), cut(_load(backend, after), text)
+
+
+def cut(tokenizer: Tokenizer, text: str) -> Cut:
+    encoding = tokenizer.encode(text, add_special_tokens=False)
+    ends = [end for _, end in encoding.offsets]
+    # The tokens that hold one character's bytes all end where it does.
+    edges = set(ends) & {letter.end() for letter in regex.finditer(r"\X", text)}
+    stretches = []
+    for start, end in pairwise(sorted({0, *edges, len(text)})):
+        first = bisect_right(ends, start)
+        stretches.append(Stretch(text[start:end], first, bisect_right(ends, end) - first))
+    return Cut(tuple(encoding.ids), show_pieces(tokenizer, text), tuple(stretches))
+
+
+def sample_text(backend: Backend, job: Job) -> str:
+    """A sentence in the job's language, to start from."""
+    return _sample_text(backend, stored_folder(job, "diagnose"))
+
+
+@lru_cache(maxsize=256)
+def _sample_text(backend: Backend, diagnosed: str) -> str:
+    with backend.artifacts.open(f"{diagnosed}/{layout.DIAGNOSIS}") as file:
+        diagnosis = Diagnosis.model_validate_json(file.read())
+    passages = resolve_target(",".join(diagnosis.scripts), diagnosis.language, True).sample
+    return min(passages, key=lambda passage: abs(len(passage) - _SAMPLE_CHARACTERS), default="")
+
+
+@lru_cache(maxsize=4)
+def _load(backend: Backend, stored: Path) -> Tokenizer:
+    """A stage's folder never changes once a job names it."""
+    with backend.artifacts.open(stored.as_posix()) as file:
+        tokenizer = Tokenizer.from_buffer(file.read())
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer

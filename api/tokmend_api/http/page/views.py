@@ -1,0 +1,87 @@
+"""What the page shows. These answers are for its own script, and are not a public interface."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body
+from fastapi.responses import HTMLResponse
+
+from tokmend.jobs.backend import Backend, stored_folder
+from tokmend.jobs.batches import control, summary
+from tokmend.jobs.batches.request import BatchRequest
+from tokmend.jobs.batches.store import BatchStore
+from tokmend.jobs.job import Job
+from tokmend.jobs.request import JobRequest
+from tokmend.jobs.stats import Stats
+from tokmend.report.html import token_rows
+from tokmend.stages import layout
+from tokmend_api.http.artifacts import list_artifacts
+from tokmend_api.http.dependencies import BackendDep, JobDep
+from tokmend_api.http.page import forms, playground
+from tokmend_api.http.page.render import render
+
+router = APIRouter(prefix="/page", include_in_schema=False)
+
+LIST_LENGTH = 12
+_LOSS_EVENTS = 2000
+
+
+@router.get("/jobs")
+def page_jobs(backend: BackendDep, after: str | None = None) -> HTMLResponse:
+    jobs, has_more = backend.jobs.page(limit=LIST_LENGTH, after=after, status=None)
+    form = forms.form_of(JobRequest)
+    return render("jobs", jobs=jobs, has_more=has_more, after=after, form=form)
+
+
+@router.get("/jobs/{job_id}")
+def page_job(job: JobDep, backend: BackendDep) -> HTMLResponse:
+    outcome = backend.jobs.result(job.id) if job.publication else None
+    has_files = outcome is not None and "publish" in job.folders
+    return render(
+        "job",
+        job=job,
+        outcome=outcome,
+        losses=[] if outcome else _losses(backend, job),
+        workers=Stats(backend.redis).workers(),
+        files=list_artifacts(job, backend).data if has_files else (),
+        tokens=token_rows(_new_tokens(backend, job) if has_files else None),
+        sample=playground.sample_text(backend, job) if "rebuild" in job.folders else None,
+        max_characters=playground.MAX_CHARACTERS,
+    )
+
+
+@router.post("/jobs/{job_id}/playground")
+def page_playground(
+    job: JobDep,
+    backend: BackendDep,
+    text: Annotated[str, Body(embed=True, max_length=playground.MAX_CHARACTERS)],
+) -> HTMLResponse:
+    before, after = playground.cut_both_ways(backend, job, text)
+    return render("playground", text=text, before=before, after=after)
+
+
+@router.get("/batches")
+def page_batches(backend: BackendDep, after: str | None = None) -> HTMLResponse:
+    batches, has_more = BatchStore(backend.redis).page(limit=LIST_LENGTH, after=after)
+    form = forms.form_of(BatchRequest)
+    return render("batches", batches=batches, has_more=has_more, after=after, form=form)
+
+
+@router.get("/batches/{batch_id}")
+def page_batch(batch_id: str, backend: BackendDep) -> HTMLResponse:
+    batch = summary.summarize(control.read(backend, batch_id))
+    return render("batch", batch=batch, summary=summary)
+
+
+def _losses(backend: Backend, job: Job) -> list[tuple[float, float]]:
+    """Seconds and loss of the training run that reported last. A control is a run of its own."""
+    events = backend.jobs.events(
+        job.id, after=max(0, job.events - _LOSS_EVENTS), limit=_LOSS_EVENTS
+    )
+    noted = [(e.at, e.progress) for e in events if e.progress and "loss" in e.progress.metrics]
+    run = [(at, progress) for at, progress in noted if progress.step == noted[-1][1].step]
+    return [((at - run[0][0]).total_seconds(), progress.metrics["loss"]) for at, progress in run]
+
+
+def _new_tokens(backend: Backend, job: Job) -> bytes:
+    with backend.artifacts.open(f"{stored_folder(job, 'rebuild')}/{layout.NEW_TOKENS}") as file:
+        return file.read()
