@@ -79,7 +79,7 @@ def _submit(client: Client, args: argparse.Namespace) -> int:
     given = {name: getattr(args, name) for name in (*_FIELDS, "dry_run", "push")}
     given = {name: value for name, value in given.items() if value is not None}
     request = validated(BatchRequest, dict(job_options(args)) | given)
-    body = client.upload_sources(request.model_dump(mode="json", exclude_defaults=True))
+    body = client.upload_sources(request)
     batch = BatchDetail.model_validate_json(client.create(_ROUTE, body).content)
     if args.no_wait and not args.json:
         print(batch.id)
@@ -102,14 +102,17 @@ def _list(client: Client, args: argparse.Namespace) -> int:
     page = BatchPage.model_validate_json(client.request("GET", _ROUTE).content)
     if args.json:
         print(page.model_dump_json(indent=2))
-    else:
+    elif page.data:
         show_table(summary.listing(page.data))
+    else:
+        say("There are no batches yet.")
     return 0
 
 
 def _follow(client: Client, batch: BatchDetail) -> BatchDetail:
     """The batch once it has ended, through restarts of the server."""
-    heard_at, shown = time.monotonic(), None
+    print(f"Following {batch.id}. It goes on if this command is stopped.", file=sys.stderr)
+    heard_at, shown = time.monotonic(), batch.counts
     while batch.status not in FINISHED:
         if batch.counts != shown:
             print(summary.headline(batch), file=sys.stderr)

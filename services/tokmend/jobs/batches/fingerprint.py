@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from tokmend.corpus.hub_files import HUB_PREFIX
-from tokmend.corpus.sources import find_files
+from tokmend.corpus.sources import find_files, split_column
 from tokmend.jobs import uploads
 from tokmend.jobs.backend import Backend
 from tokmend.jobs.request import JobOptions
@@ -36,7 +36,8 @@ def recipe_of(options: JobOptions, backend: Backend) -> str:
 
 def _identify(source: str, backend: Backend) -> object:
     if source.startswith(uploads.PREFIX):
-        return backend.uploads.use(source).sha256
+        upload, column = split_column(source)
+        return backend.uploads.use(upload).sha256, column
     if source.startswith(HUB_PREFIX):
         return source
     files = find_files(source)
