@@ -3,7 +3,7 @@
 import argparse
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -11,10 +11,16 @@ from urllib.parse import quote
 
 import httpx
 
+from tokmend.corpus.hub_files import HUB_PREFIX
+from tokmend.corpus.sources import split_column
 from tokmend.errors import InputError, TokmendError, TransientError
+from tokmend.jobs import uploads
 from tokmend.jobs.job import FINISHED, Event
-from tokmend.settings import Settings
-from tokmend_api.schemas import ArtifactList, JobDetail
+from tokmend.jobs.request import JobOptions
+from tokmend.jobs.roots import map_sources
+from tokmend.local import deliver, work_folder
+from tokmend.settings import Settings, is_loopback
+from tokmend_api.schemas import Artifact, ArtifactList, JobDetail
 
 PATIENCE_SECONDS = 120
 """How long a job is still followed while the server is away."""
@@ -28,7 +34,11 @@ class Client:
     def __init__(self, url: str, api_key: str | None = None) -> None:
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         try:
-            self._http = httpx.Client(base_url=url, headers=headers, timeout=60)
+            # A proxy that is meant for the internet cannot reach this machine's loopback.
+            direct = is_loopback(httpx.URL(url).host)
+            self._http = httpx.Client(
+                base_url=url, headers=headers, timeout=60, trust_env=not direct
+            )
         except httpx.InvalidURL as error:
             raise InputError("bad-url", f"{url!r} is not a URL: {error}") from None
 
@@ -53,25 +63,28 @@ class Client:
         return self.request("POST", path, json=body, headers=headers)
 
     def upload(self, source: str) -> str:
-        """Send a source that is a file here, and return its `upload:ID`. Others are kept."""
-        path = Path(source)
-        if not path.is_file():
-            return source
-        with path.open("rb") as file:
-            answer = self.request(
-                "POST", "/v1/corpora", params={"name": path.name}, content=file, timeout=3600
-            )
-        return str(answer.json()["source"])
+        """Send a source that is one file here, and return its `upload:ID`.
 
-    def upload_sources(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Request fields, with each local text file replaced by its upload."""
-        sent = dict(options)
-        for field in ("corpus", "replay", "parallel"):
-            if sent.get(field):
-                sent[field] = [self.upload(source) for source in sent[field]]
-        if sent.get("exclude_tokens"):
-            sent["exclude_tokens"] = self.upload(sent["exclude_tokens"])
-        return sent
+        A folder or a glob stays a path, which the daemon must be allowed to read.
+        """
+        location, column = split_column(source)
+        path = Path(location)
+        if not path.is_file():
+            is_path = not source.startswith((uploads.PREFIX, HUB_PREFIX))
+            return str(Path(source).expanduser().absolute()) if is_path else source
+        try:
+            file = path.open("rb")
+        except OSError as error:
+            raise InputError("corpus-unreadable", f"cannot read {path}: {error.strerror}") from None
+        with file:
+            name = {"name": path.name}
+            answer = self.request("POST", "/v1/corpora", params=name, content=file, timeout=3600)
+        return f"{answer.json()['source']}{f'#{column}' if column else ''}"
+
+    def upload_sources(self, options: JobOptions) -> dict[str, Any]:
+        """A request's body, with each local text file replaced by its upload."""
+        sent = options.model_copy(update=map_sources(options, self.upload))
+        return sent.model_dump(mode="json", exclude_defaults=True)
 
     def job(self, job_id: str) -> JobDetail:
         return JobDetail.model_validate_json(self.request("GET", _job_path(job_id)).content)
@@ -103,9 +116,17 @@ class Client:
             time.sleep(1)
 
     def download(self, job_id: str, folder: Path) -> None:
-        """Save the job's output repo."""
+        """Save the job's output repo in a new or empty folder: all of it, or nothing."""
         listing = self.request("GET", f"{_job_path(job_id)}/artifacts")
-        for artifact in ArtifactList.model_validate_json(listing.content).data:
+        artifacts = ArtifactList.model_validate_json(listing.content).data
+        if not artifacts:
+            raise InputError("no-artifacts", f"{job_id} has no files; only a finished repair has")
+        with work_folder(folder) as partial:
+            self._fetch(job_id, artifacts, Path(partial))
+            deliver(Path(partial), folder)
+
+    def _fetch(self, job_id: str, artifacts: Sequence[Artifact], folder: Path) -> None:
+        for artifact in artifacts:
             target = folder / artifact.path
             if not target.resolve().is_relative_to(folder.resolve()):
                 raise TokmendError("bad-artifact", f"{artifact.path!r} leads outside {folder}")

@@ -21,7 +21,7 @@ def run_job(request: JobRequest, out: Path | None, watch: Watcher = lambda _: si
     """A repair's files appear in `out` only once they are whole and have kept their promises."""
     pipeline.check_request(request, str)
     job_id = f"local_{secrets.token_hex(12)}"
-    with _work_folder(out) as name:
+    with work_folder(out) as name:
         work = Path(name)
         try:
             for stage in pipeline.stages_for(request):
@@ -36,7 +36,7 @@ def run_job(request: JobRequest, out: Path | None, watch: Watcher = lambda _: si
             raise type(error)(error.code, f"{error}; the repaired files are in {out}") from error
         finally:  # A push that fails must not cost the training.
             if out and _is_finished(work):
-                _deliver(pipeline.output_folder(work / "publish"), out)
+                deliver(pipeline.output_folder(work / "publish"), out)
         return pipeline.read_outcome(request, folder)
 
 
@@ -44,7 +44,7 @@ def _is_finished(work: Path) -> bool:
     return (work / "publish" / layout.OUTCOME).exists()
 
 
-def _work_folder(out: Path | None) -> tempfile.TemporaryDirectory[str]:
+def work_folder(out: Path | None) -> tempfile.TemporaryDirectory[str]:
     """On the output's own disk, which has room for weights and lets them be moved, not copied."""
     if out is None:
         return tempfile.TemporaryDirectory(prefix="tokmend-")
@@ -59,7 +59,7 @@ def _work_folder(out: Path | None) -> tempfile.TemporaryDirectory[str]:
         raise InputError("output-not-writable", message) from error
 
 
-def _deliver(repo: Path, out: Path) -> None:
+def deliver(repo: Path, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     if any((out / path.name).exists() for path in repo.iterdir()):
         aside = repo.rename(Path(tempfile.mkdtemp(prefix="tokmend-", dir=out)))

@@ -1,8 +1,10 @@
 """What an operator can set. Each field is read from the variable TOKMEND_<FIELD>."""
 
 import base64
+import ipaddress
 from pathlib import Path
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -11,6 +13,13 @@ from tokmend.errors import InputError
 
 MIB = 2**20
 GIB = 2**30
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def _split_commas(value: object) -> object:
@@ -22,6 +31,10 @@ def _split_commas(value: object) -> object:
 def _check_redis_url(url: SecretStr) -> SecretStr:
     if not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
         raise ValueError("must begin with redis://, rediss:// or unix://")
+    try:
+        _ = urlsplit(url.get_secret_value()).port
+    except ValueError:  # Its message can quote a part of the password.
+        raise ValueError("has a bad port, or a password that needs percent-encoding") from None
     return url
 
 
@@ -40,7 +53,9 @@ CommaSeparated = BeforeValidator(_split_commas)
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="TOKMEND_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="TOKMEND_", env_ignore_empty=True, allow_inf_nan=False, frozen=True
+    )
 
     redis_url: Annotated[SecretStr, AfterValidator(_check_redis_url)] | None = None
     data_dir: AbsolutePath = Path("~/.local/share/tokmend")

@@ -48,6 +48,8 @@ class Command:
     Everything that it starts inherits a mark, by which even an orphan is known to be its own.
     """
 
+    program = TOKMEND
+
     def __init__(self, arguments, folder, hub=None, environment=None, **settings):
         self.folder = Path(folder)
         self.data_dir = self.folder / "data"
@@ -74,7 +76,7 @@ class Command:
         self.folder.mkdir(parents=True, exist_ok=True)
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen(
-                [*TOKMEND, *self.arguments],
+                [*self.program, *self.arguments],
                 env=self.environment,
                 cwd=self.folder,
                 stdout=subprocess.PIPE,
@@ -119,14 +121,16 @@ class Command:
         return [json.loads(line) for line in lines if line.startswith("{")]
 
 
-class Daemon(Command):
-    """`tokmend serve` on a free port. Give it a stand-in `hub`, or it uses the real one."""
+class Api(Command):
+    """`tokmend api` on a free port."""
+
+    command = "api"
 
     def __init__(self, folder, hub=None, environment=None, **settings):
         if "redis_url" not in settings:
             program("redis-server")
         settings = {"port": 0, "retry_seconds": 0.2, **settings}
-        super().__init__(["serve"], folder, hub, environment, **settings)
+        super().__init__([self.command], folder, hub, environment, **settings)
         self.api_key = settings.get("api_keys")
 
     def start(self):
@@ -134,18 +138,11 @@ class Daemon(Command):
         line = self.process.stdout.readline()
         assert line.startswith("tokmend is at "), self.log_path.read_text()
         self.url = line.split()[-1]
+        self.port = int(self.url.rpartition(":")[2])
         headers = {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
+        self.http.get("/healthz").raise_for_status()
         return self
-
-    def part(self, name):
-        """The process of `redis`, `api`, or the `cpu` or `gpu` worker, if it is up."""
-        sign = {"redis": "redis-server", "api": "tokmend_api.http"}.get(name, f"_workers {name}")
-        for process in psutil.Process(self.process.pid).children():
-            with contextlib.suppress(psutil.Error):
-                if sign in " ".join(process.cmdline()):
-                    return process
-        return None
 
     def upload(self, text, name="corpus.txt"):
         answer = self.http.post("/v1/corpora", params={"name": name}, content=text)
@@ -168,6 +165,21 @@ class Daemon(Command):
         """The job, once it has finished."""
         until(lambda: self.job(job_id)["status"] in FINISHED, seconds, pause=0.25)
         return self.job(job_id)
+
+
+class Daemon(Api):
+    """`tokmend serve` on a free port. Give it a stand-in `hub`, or it uses the real one."""
+
+    command = "serve"
+
+    def part(self, name):
+        """The process of `redis`, `api`, or the `cpu` or `gpu` worker, if it is up."""
+        sign = {"redis": "redis-server", "api": "tokmend_api.http"}.get(name, f"_workers {name}")
+        for process in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.Error):
+                if sign in " ".join(process.cmdline()):
+                    return process
+        return None
 
 
 @contextlib.contextmanager

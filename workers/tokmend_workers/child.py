@@ -1,6 +1,7 @@
 """Runs a function in a process of its own, which cannot outlive the worker."""
 
 import contextlib
+import errno
 import fcntl
 import logging
 import multiprocessing
@@ -9,7 +10,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -47,12 +48,12 @@ class Stopped:
     failure: Failure
 
 
-def preload(modules: Sequence[str]) -> None:
-    """Import modules once, in the process that children are forked from."""
+def preload(module: str) -> None:
+    """Import a module once, in the process that children are forked from."""
     # Otherwise a library that asks whether CUDA exists starts it, and forks cannot use it.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    _context.set_forkserver_preload([__name__, *modules])
+    _context.set_forkserver_preload([__name__, module])
     with _reaping:
         first = _context.Process()
         first.start()
@@ -133,6 +134,9 @@ def explain(error: BaseException) -> Stopped:
         return Stopped(kind, Failure.of(error))
     if isinstance(error, RedisError):
         return Stopped("transient", Failure(code="redis-unavailable", message="Redis was away"))
+    # Rust libraries, safetensors among them, give the system's error only as text.
+    if getattr(error, "errno", None) == errno.ENOSPC or "No space left on device" in str(error):
+        return Stopped("transient", Failure(code="out-of-disk", message="the disk is full"))
     name = type(error).__name__
     code = "out-of-memory" if name in ("MemoryError", "OutOfMemoryError") else "stage-crashed"
     first_line = redact(str(error)).strip().partition("\n")[0][:500]

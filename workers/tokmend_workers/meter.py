@@ -1,7 +1,7 @@
 """Thins a stage's progress reports to those worth an event, and adds the time left."""
 
-import time
 from collections.abc import Mapping
+from time import monotonic
 
 from tokmend.jobs.job import Job, JobProgress
 
@@ -17,6 +17,8 @@ class Meter:
             expected["calibrate"] = job.request.budget_seconds * (2 if job.request.control else 1)
         later = [run.name for run in job.stages if not run.finished_at and run.name != job.stage]
         self._stage_seconds = expected.get(job.run.name)
+        # Without the time of training, which is most of a job, an estimate would mislead.
+        self._is_known = "calibrate" not in later or "calibrate" in expected
         self._later_seconds = sum(expected.get(name, 0) for name in later)
         self._first: tuple[float, float] | None = None
         self._latest: JobProgress | None = None
@@ -25,7 +27,7 @@ class Meter:
     def note(self, progress: JobProgress) -> None:
         # A resumed stage starts part of the way, so its pace is measured from its first advance.
         if self._first is None and progress.fraction > 0:
-            self._first = time.monotonic(), progress.fraction
+            self._first = monotonic(), progress.fraction
         self._latest = progress.model_copy(update={"seconds_left": self._left(progress.fraction)})
 
     def take(self) -> JobProgress | None:
@@ -39,5 +41,7 @@ class Meter:
     def _left(self, fraction: float) -> float | None:
         whole = self._stage_seconds
         if self._first and fraction - self._first[1] >= SMALLEST_BASIS:
-            whole = (time.monotonic() - self._first[0]) / (fraction - self._first[1])
-        return None if whole is None else round(whole * (1 - fraction) + self._later_seconds, 1)
+            whole = (monotonic() - self._first[0]) / (fraction - self._first[1])
+        if whole is None or not self._is_known:
+            return None
+        return round(whole * (1 - fraction) + self._later_seconds, 1)

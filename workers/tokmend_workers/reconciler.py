@@ -54,7 +54,7 @@ class Reconciler:
 
     def _sweep_scratch(self) -> None:
         """Remove what the attempts of killed workers left on this machine."""
-        for folder in scratch_root(self._settings).glob("job_*-*"):
+        for folder in scratch_root(self._settings).glob("job_*-*[0-9]"):
             job_id, _, attempt = folder.name.rpartition("-")
             try:
                 in_use = self._backend.jobs.get(job_id).held_by(int(attempt))

@@ -24,10 +24,6 @@ from tokmend_workers.supervisor import supervise
 log = logging.getLogger(__name__)
 
 OFFER_SECONDS = 5
-STAGES: dict[Queue, tuple[StageName, ...]] = {
-    "cpu": ("diagnose", "rebuild", "publish"),
-    "gpu": ("initialize", "calibrate", "evaluate"),
-}
 CHORE_THREADS: tuple[ChoreKind, ...] = ("batch", "batch", "webhook", "webhook", "delete")
 
 
@@ -44,8 +40,7 @@ class Worker:
 
     def run(self) -> None:
         """Work until SIGTERM or SIGINT, then hand the running stages back."""
-        stages = (f"tokmend.stages.{name}" for name in STAGES[self._queue])
-        child.preload(["tokmend_workers.worker", *stages])
+        child.preload(f"tokmend_workers.warm.{self._queue}")
 
         @self._celery.task(name=RUN_STAGE, shared=False)  # type: ignore[untyped-decorator]
         def run_stage(job_id: str, stage: StageName) -> None:

@@ -13,9 +13,12 @@ COMMANDS = {
     "repair": "repair a model on this machine, with no server",
     "compare": "show the ways to repair, side by side",
     "verify": "check a repaired model against the promises",
+    "gguf": "make a converted GGUF file tokenize like its repaired repo",
     "serve": "run the daemon: the API, the web page, both workers and Redis",
     "api": "run the HTTP API alone, for a cluster",
     "worker": "run one worker, for a cluster",
+    "submit": "send a job to the daemon",
+    "jobs": "list, follow and steer the daemon's jobs",
     "batch": "repair an organisation's models through the daemon",
 }
 

@@ -11,5 +11,5 @@ add_arguments = api.add_arguments
 
 def run(args: argparse.Namespace) -> int:
     log_as_json()
-    run_daemon(api.settings_of(args), lambda url: print(f"tokmend is at {url}", flush=True))
+    run_daemon(api.settings_of(args), api.announce)
     return 0

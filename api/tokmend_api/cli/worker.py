@@ -28,10 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     url = redis_url(Settings.load())  # Bad settings are reported here, as bad input.
-    if args.check:
-        return _check(url, args.queue)
-    command = python_module("tokmend_workers", args.queue)
-    os.execv(command[0], command)
+    if not args.check:
+        command = python_module("tokmend_workers", args.queue)
+        os.execv(command[0], command)
+    return _check(url, args.queue)
 
 
 def _check(url: str, queue: Queue) -> int:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
+from tokmend import pipeline
 from tokmend.jobs.backend import stored_folder
 from tokmend.jobs.errors import NotFoundError
 from tokmend.jobs.job import Job
@@ -50,8 +51,6 @@ def get_artifact(job: JobDep, path: str, backend: BackendDep) -> StreamingRespon
 
 
 def _output(job: Job) -> str | None:
-    from tokmend import pipeline
-
     if "publish" not in job.folders and not job.expired:
         return None
     return pipeline.output_folder(Path(stored_folder(job, "publish"))).as_posix()

@@ -1,6 +1,5 @@
 """Checks made before any route: where a request comes from, and how large it is."""
 
-import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -8,17 +7,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tokmend.errors import InputError
 from tokmend.jobs.errors import TooLargeError
-from tokmend.settings import Settings
+from tokmend.settings import Settings, is_loopback
 from tokmend_api.http.problems import ForbiddenError, problem_response
 
 UPLOAD_PATH = "/v1/corpora"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 class Guard:

@@ -16,7 +16,12 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 
 class Submission(JobRequest):
-    model_config = ConfigDict(defer_build=False)  # FastAPI warns about a deferred body.
+    model_config = ConfigDict(
+        defer_build=False,  # FastAPI warns about a deferred body.
+        json_schema_extra={
+            "examples": [{"model": "HuggingFaceTB/SmolLM2-135M", "script": "Devanagari"}]
+        },
+    )
 
     webhook: Annotated[str, Field(min_length=1, max_length=2048)] | None = None
     """A URL to call when the job finishes."""

@@ -6,8 +6,7 @@ import uvicorn
 
 from tokmend.errors import InputError
 from tokmend.jobs.logs import log_as_json
-from tokmend.settings import Settings
-from tokmend_api.http.guard import is_loopback
+from tokmend.settings import Settings, is_loopback
 
 
 def listen(settings: Settings) -> socket.socket:

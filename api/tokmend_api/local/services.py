@@ -2,11 +2,13 @@
 
 import ctypes
 import logging
+import os
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from tokmend.errors import TokmendError
 
@@ -43,6 +45,7 @@ class Service:
         status = self._process.poll()
         if status is None:
             return
+        self._kill_group()
         is_early = status >= 0 and time.monotonic() - self._started < EARLY_SECONDS
         self._early_exits = self._early_exits + 1 if is_early else 0
         if self._early_exits >= MOST_EARLY_EXITS:
@@ -67,11 +70,15 @@ class Service:
         self._process.terminate()
 
     def stop(self) -> None:
-        try:
+        with suppress(subprocess.TimeoutExpired):
             self._process.wait(STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        self._kill_group()
+        self._process.wait()
+
+    def _kill_group(self) -> None:
+        """A worker's helpers would follow it anyway, but only once they have finished importing."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
 
 def stop_all(services: Sequence[Service]) -> None:

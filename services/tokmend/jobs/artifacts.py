@@ -24,11 +24,11 @@ class ArtifactStore:
         except (ImportError, ValueError) as error:
             message = f"TOKMEND_ARTIFACTS_URL cannot be used: {error}; for S3, install the s3 extra"
             raise InputError("bad-setting", message) from None
-        self._is_local = isinstance(self._fs, LocalFileSystem)
+        self.is_local = isinstance(self._fs, LocalFileSystem)
 
     def local_path(self, name: str) -> Path | None:
         """Where a file or folder is on this machine's disk; None in a remote store."""
-        return Path(self._full(name)) if self._is_local else None
+        return Path(self._full(name)) if self.is_local else None
 
     def put(self, source: Path, folder: str) -> None:
         """Store a local folder, which may be moved away."""
@@ -93,7 +93,7 @@ class ArtifactStore:
         try:
             yield
         except Exception as error:
-            if self._is_local:
+            if self.is_local:
                 raise
             message = f"the artifact store failed ({error}); check TOKMEND_ARTIFACTS_URL"
             raise TransientError("artifact-store-unavailable", message) from error

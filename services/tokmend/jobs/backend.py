@@ -2,12 +2,12 @@
 
 import shutil
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
+from tokmend import pipeline
 from tokmend.jobs import transitions, uploads
 from tokmend.jobs.artifacts import ArtifactStore
 from tokmend.jobs.connection import connect, redis_url
@@ -15,7 +15,7 @@ from tokmend.jobs.errors import BusyError, ConflictError
 from tokmend.jobs.job import Job, StageRun, new_id
 from tokmend.jobs.redact import refuse_credentials
 from tokmend.jobs.request import JobOptions, JobRequest
-from tokmend.jobs.roots import confine_model, confine_source
+from tokmend.jobs.roots import confine_model, confine_source, map_sources
 from tokmend.jobs.store import JobStore
 from tokmend.jobs.webhooks import check_webhook
 from tokmend.settings import Settings
@@ -23,6 +23,7 @@ from tokmend.stage import StageName
 
 Options = TypeVar("Options", bound=JobOptions)
 _CACHE_SECONDS = 86_400
+_NO_SOURCES = {"corpus": (), "replay": (), "parallel": None, "exclude_tokens": None}
 
 
 class Backend:
@@ -44,8 +45,6 @@ class Backend:
         webhook: str | None = None,
     ) -> Job:
         """Check a request and queue it. A batch's jobs wait behind single ones."""
-        from tokmend import pipeline
-
         request = self.confine(request)
         job = self.jobs.find(idempotency_key) if idempotency_key else None
         if job is None:
@@ -53,7 +52,7 @@ class Backend:
                 self.require_room()
             if webhook is not None:
                 check_webhook(webhook, self.settings)
-            pipeline.check_request(request, self.locate)
+            self.check(request)
             stages = [StageRun(name=s.name, queue=s.queue) for s in pipeline.stages_for(request)]
             job = Job(
                 id=new_id("job"),
@@ -71,6 +70,12 @@ class Backend:
             raise ConflictError("idempotency-conflict", message)
         return job
 
+    def check(self, request: JobRequest) -> None:
+        """The pipeline's quick checks. Text in a remote store is left to the first stage."""
+        if not self.artifacts.is_local:
+            request = request.model_copy(update=_NO_SOURCES)
+        pipeline.check_request(request, self.locate)
+
     def cancel(self, job_id: str) -> Job:
         return self.jobs.update(job_id, transitions.cancel)
 
@@ -82,7 +87,7 @@ class Backend:
     def confine(self, options: Options) -> Options:
         """The options with their paths made absolute, if they name only what a user may read."""
         refuse_credentials(options.model_dump_json())
-        changes = _map_sources(options, self._confine_source)
+        changes = map_sources(options, self._confine_source)
         if isinstance(options, JobRequest):
             changes["model"] = confine_model(options.model, self.settings.allowed_roots)
         return options.model_copy(update=changes)
@@ -90,7 +95,7 @@ class Backend:
     def locate(self, source: str, cache: Path | None = None) -> str:
         """A source that can be read on this machine: an upload becomes a local file."""
         if source.startswith(uploads.PREFIX):
-            return str(self.uploads.fetch(source, cache or self.cache()))
+            return self.uploads.fetch(source, cache or self.cache())
         return source
 
     def stage_folder(self, job: Job, stage: StageName, cache: Path | None = None) -> Path:
@@ -108,7 +113,8 @@ class Backend:
 
     def _confine_source(self, source: str) -> str:
         if source.startswith(uploads.PREFIX):
-            return self.uploads.use(source).source
+            self.uploads.use(source)
+            return source
         return confine_source(source, self.settings.allowed_roots)
 
 
@@ -118,12 +124,3 @@ def stored_folder(job: Job, stage: StageName) -> str:
     if stage not in job.folders:
         raise ConflictError("no-artifacts", f"the job has not finished a {stage} stage")
     return job.folders[stage]
-
-
-def _map_sources(options: JobOptions, change: Callable[[str], str]) -> dict[str, object]:
-    return {
-        "corpus": tuple(map(change, options.corpus)),
-        "replay": tuple(map(change, options.replay)),
-        "parallel": options.parallel and tuple(map(change, options.parallel)),
-        "exclude_tokens": options.exclude_tokens and change(options.exclude_tokens),
-    }

@@ -21,7 +21,7 @@ class JsonFormatter(logging.Formatter):
         if record.exc_info:
             entry["traceback"] = self.formatException(record.exc_info)
         clean = {name: redact(v) if isinstance(v, str) else v for name, v in entry.items()}
-        return json.dumps(clean, ensure_ascii=False)
+        return json.dumps(clean)  # All ASCII, since some readers end a line at U+2028 too.
 
 
 def log_as_json() -> None:

@@ -4,13 +4,25 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from tokmend.corpus.hub_files import HUB_PREFIX
+from tokmend.corpus.sources import split_column
 from tokmend.errors import InputError
+from tokmend.jobs.request import JobOptions
 
 _HUB_MODEL = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@\w[\w./-]*)?", re.ASCII)
-_HUB_DATA_SET = "hf://datasets/"
+
+
+def map_sources(options: JobOptions, change: Callable[[str], str]) -> dict[str, object]:
+    """The fields that name text, with each source changed."""
+    return {
+        "corpus": tuple(map(change, options.corpus)),
+        "replay": tuple(map(change, options.replay)),
+        "parallel": options.parallel and tuple(map(change, options.parallel)),
+        "exclude_tokens": options.exclude_tokens and change(options.exclude_tokens),
+    }
 
 
 def confine_model(model: str, roots: Sequence[Path]) -> str:
@@ -24,9 +36,13 @@ def confine_model(model: str, roots: Sequence[Path]) -> str:
 
 def confine_source(source: str, roots: Sequence[Path]) -> str:
     """A Hub data set as it is, or a file, folder or glob as `confine_path` gives it."""
-    if source.startswith(_HUB_DATA_SET) and ".." not in source.split("/") and "::" not in source:
+    if source.startswith(HUB_PREFIX) and ".." not in source.split("/") and "::" not in source:
         return source
-    return confine_path(source, roots)
+    absolute = confine_path(source, roots)
+    location, column = split_column(source)
+    if column:
+        confine_path(location, roots)
+    return absolute
 
 
 def confine_path(path: str, roots: Sequence[Path]) -> str:

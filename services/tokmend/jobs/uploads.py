@@ -66,8 +66,8 @@ class Uploads:
         return upload
 
     def use(self, source: str) -> Upload:
-        """Look `upload:ID` up, and start its time to expiry again."""
-        upload_id = source.removeprefix(PREFIX)
+        """Look `upload:ID` or `upload:ID#column` up, and start its time to expiry again."""
+        upload_id = source.removeprefix(PREFIX).partition("#")[0]
         text = self._redis.get(key("upload", upload_id))
         if text is None:
             message = f"{source!r} does not exist or has expired; send it to POST /v1/corpora"
@@ -75,9 +75,11 @@ class Uploads:
         self._redis.zadd(key("uploads"), {upload_id: time.time()}, xx=True)
         return Upload.model_validate_json(text)
 
-    def fetch(self, source: str, cache: Path) -> Path:
+    def fetch(self, source: str, cache: Path) -> str:
+        """The same source with a local file in the place of `upload:ID`."""
         upload = self.use(source)
-        return self._artifacts.fetch(_folder(upload.id), cache) / upload.name
+        file = self._artifacts.fetch(_folder(upload.id), cache) / upload.name
+        return f"{file}{source.removeprefix(upload.source)}"
 
     def expire(self, days: float) -> None:
         """Delete the uploads that nothing has used for so long."""

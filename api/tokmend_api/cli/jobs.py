@@ -1,0 +1,132 @@
+"""`tokmend jobs`: list, follow and steer the daemon's jobs."""
+
+import argparse
+import sys
+from functools import cache
+from pathlib import Path
+from typing import get_args
+
+from tokmend.jobs.job import JobSummary, Status
+from tokmend.report.tables import Table
+from tokmend_api.cli.bars import progress_bars
+from tokmend_api.cli.options import add_json
+from tokmend_api.cli.terminal import say, show_table
+from tokmend_api.cli.views import show_outcome
+from tokmend_api.client import Client, add_client_options
+from tokmend_api.schemas import JobDetail, JobPage
+
+ACTIONS = {
+    "show": "print a job's state, or its result",
+    "cancel": "stop a job",
+    "retry": "resume a failed or cancelled job at the stage where it stopped",
+    "publish": "approve a held job's push",
+    "download": "save a job's repaired files",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _add_listing(parser)
+    _add_common(parser)
+    parser.set_defaults(wait=False, out=None)
+    actions = parser.add_subparsers(title="actions", dest="action", metavar="[ACTION]")
+    for name, summary in {"list": "list the latest jobs (the default)", **ACTIONS}.items():
+        action = actions.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,  # A flag given before the action still counts.
+        )
+        if name == "list":
+            _add_listing(action)
+        else:
+            action.add_argument("id", metavar="ID")
+            action.add_argument("--wait", action="store_true", help="follow the job to its end")
+        if name == "download":
+            action.add_argument("--out", type=Path, required=True, metavar="DIR")
+        _add_common(action)
+
+
+def _add_listing(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--status", choices=get_args(Status), help="only jobs with this status")
+    parser.add_argument("--limit", type=int, metavar="N", help="at most 100 (default: 20)")
+    parser.add_argument("--after", metavar="ID", help="the last id of the page before")
+
+
+def _add_common(parser: argparse.ArgumentParser) -> None:
+    add_client_options(parser)
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    client = Client.from_args(args)
+    if args.action not in ACTIONS:
+        return _list(client, args)
+    only_reads = args.action in ("show", "download")
+    job = client.job(args.id) if only_reads else client.act(args.id, args.action)
+    if args.wait:
+        job = follow(client, job.id)
+    if args.out:
+        client.download(job.id, args.out)
+    status = show_job(job, as_json=args.json, out=args.out)
+    return 0 if args.action == "cancel" else status
+
+
+def follow(client: Client, job_id: str) -> JobDetail:
+    """Show a job's progress on stderr, and return the job once it has finished."""
+    print(f"Following {job_id}. It goes on if this command is stopped.", file=sys.stderr)
+    with progress_bars() as watch:
+        bar_of = cache(watch)
+        for event in client.follow(job_id):
+            if event.stage and event.progress:
+                news, left = event.progress, event.progress.seconds_left
+                estimate = {} if left is None else {"minutes left": left / 60}
+                bar_of(event.stage)(news.step, news.fraction, **news.metrics | estimate)
+            elif event.stage and event.type == "retry" and event.error:
+                bar_of(event.stage)(f"to be tried again ({event.error.code})", 0)
+    return client.job(job_id)
+
+
+def show_job(job: JobDetail, *, as_json: bool, out: Path | None = None) -> int:
+    """Print a job, and return the exit status that it stands for."""
+    if as_json:
+        print(job.model_dump_json(indent=2))
+    elif job.status == "succeeded" and job.result:
+        show_outcome(job.result)
+        if out:
+            say(f"The repaired files are in {out}")
+        if job.publication == "held":
+            say(f"To publish them as they are, run: tokmend jobs publish {job.id}")
+    else:
+        say(f"{job.id} is {_state(job)}")
+    if job.error:
+        print(f"tokmend: {job.error.message}", file=sys.stderr)
+    return 1 if job.status in ("failed", "cancelled") else 0
+
+
+def _list(client: Client, args: argparse.Namespace) -> int:
+    query = {name: getattr(args, name) for name in ("status", "limit", "after")}
+    given = {name: value for name, value in query.items() if value is not None}
+    page = JobPage.model_validate_json(client.request("GET", "/v1/jobs", params=given).content)
+    if args.json:
+        print(page.model_dump_json(indent=2))
+        return 0
+    rows = tuple((j.id, j.request.model, j.request.script or "", _state(j)) for j in page.data)
+    show_table(Table(("Job", "Model", "Script", "State"), rows))
+    if page.has_more:
+        say(f"For older jobs, add --after {page.data[-1].id}")
+    elif not rows:
+        say("There are no such jobs." if given else "There are no jobs yet.")
+    return 0
+
+
+def _state(job: JobSummary) -> str:
+    """Like `running, calibrate, 40%, 2 min left`, or `succeeded, better, held`."""
+    parts: list[str | None] = [job.status, job.stage, job.error and job.error.code]
+    if job.progress:
+        parts.append(f"{job.progress.fraction:.0%}")
+        if job.progress.seconds_left is not None:
+            parts.append(f"{job.progress.seconds_left / 60:.1f} min left")
+    if job.status == "succeeded":
+        parts += [job.verdict, job.publication if job.request.push else None]
+    return ", ".join(filter(None, parts))

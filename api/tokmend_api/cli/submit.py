@@ -1,0 +1,44 @@
+"""`tokmend submit`: send a job to the daemon."""
+
+import argparse
+from pathlib import Path
+
+from tokmend.local import work_folder
+from tokmend_api.cli.jobs import follow, show_job
+from tokmend_api.cli.options import add_job_options, add_json, add_model, build_request
+from tokmend_api.client import Client, add_client_options
+from tokmend_api.schemas import JobDetail
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser, needs_script=False)
+    add = parser.add_argument
+    add("--kind", choices=("repair", "diagnose"), default="repair", help="default: repair")
+    add("--push", metavar="REPO", help="a new, private Hub repo to create")
+    add_job_options(parser)
+    add("--webhook", metavar="URL", help="call this when the job finishes")
+    add("--idempotency-key", metavar="KEY", help="the same command with the same key is one job")
+    ending = parser.add_mutually_exclusive_group().add_argument
+    ending("--no-wait", action="store_true", help="print the job's id and return")
+    ending("--out", type=Path, metavar="DIR", help="download the repaired files to a new folder")
+    add_client_options(parser)
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    client, request = Client.from_args(args), build_request(args, kind=args.kind)
+    if args.out:
+        work_folder(args.out).cleanup()  # A folder that cannot be used is refused before the job.
+    body = client.upload_sources(request)
+    if Path(request.model).is_dir():
+        body["model"] = str(Path(request.model).resolve())
+    answer = client.create("/v1/jobs", body | {"webhook": args.webhook}, args.idempotency_key)
+    job = JobDetail.model_validate_json(answer.content)
+    if args.no_wait:
+        print(job.model_dump_json(indent=2) if args.json else job.id)
+        return 0
+    job = follow(client, job.id)
+    out = args.out if job.result and job.result.report else None
+    if out:
+        client.download(job.id, out)
+    return show_job(job, as_json=args.json, out=out)

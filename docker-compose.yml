@@ -1,0 +1,96 @@
+# export TOKMEND_API_KEYS=$(openssl rand -hex 24)
+# docker compose up                  trains on the CPU
+# docker compose --profile gpu up    trains on the NVIDIA GPUs instead
+name: tokmend
+
+x-settings: &settings
+  TOKMEND_REDIS_URL: redis://redis:6379/0
+  TOKMEND_ARTIFACT_DAYS: ${TOKMEND_ARTIFACT_DAYS:-}
+  TOKMEND_WEBHOOK_SECRET: ${TOKMEND_WEBHOOK_SECRET:-}
+
+x-part: &part
+  build: .
+  restart: unless-stopped
+  stop_grace_period: 30s
+  depends_on:
+    redis:
+      condition: service_healthy
+
+x-worker: &worker
+  <<: *part
+  environment:
+    <<: *settings
+    HF_TOKEN: ${HF_TOKEN:-}
+  volumes:
+    - data:/data
+    - models:/models
+
+x-check: &check
+  interval: 30s
+  timeout: 20s
+  start_period: 2m
+
+x-gpu-worker: &gpu-worker
+  <<: *worker
+  command: [worker, --queue, gpu]
+  healthcheck:
+    <<: *check
+    test: [CMD, tokmend, worker, --queue, gpu, --check]
+
+services:
+  redis:
+    image: redis:7.4-alpine
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --save, ""]
+    restart: unless-stopped
+    volumes:
+      - redis:/data
+    healthcheck:
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+      interval: 5s
+      start_period: 1m
+
+  api:
+    <<: *part
+    command: [api]
+    environment:
+      <<: *settings
+      TOKMEND_API_KEYS: ${TOKMEND_API_KEYS:-}
+    ports:
+      - 127.0.0.1:8000:8000
+    volumes:
+      - data:/data
+    healthcheck:
+      <<: *check
+      test:
+        - CMD
+        - python
+        - -c
+        - import urllib.request as r; r.urlopen("http://127.0.0.1:8000/readyz")
+
+  cpu-worker:
+    <<: *worker
+    command: [worker, --queue, cpu]
+    healthcheck:
+      <<: *check
+      test: [CMD, tokmend, worker, --queue, cpu, --check]
+
+  # The empty profile is on only while none is named, so this one never takes a GPU's work.
+  gpu-worker-on-cpu:
+    <<: *gpu-worker
+    profiles: [""]
+
+  gpu-worker:
+    <<: *gpu-worker
+    profiles: [gpu]
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: all
+              capabilities: [gpu]
+
+volumes:
+  redis:
+  data:
+  models:

@@ -1,0 +1,134 @@
+import json
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.jobs import REQUEST, claim, fail, new_job, succeed
+from tests.support.repos import write_files
+from tokmend import pipeline
+from tokmend.report import Outcome
+
+JSON = {"Content-Type": "application/json"}
+
+
+def test_a_model_and_a_script_are_enough(api):
+    answer = api.post("/v1/jobs", json=REQUEST)
+    job = answer.json()
+    assert (answer.status_code, job["status"], job["stage"]) == (202, "queued", "diagnose")
+    assert (job["result"], job["error"], job["progress"]) == (None, None, None)
+    assert api.get(answer.headers["location"]).json() == job
+    assert not {"turn", "folders"} & (set(job) | set(api.get("/v1/jobs").json()["data"][0]))
+
+
+def test_a_diagnosis_has_one_stage(api):
+    job = api.post("/v1/jobs", json={"model": "acme/tiny", "kind": "diagnose"}).json()
+    assert [stage["name"] for stage in job["stages"]] == ["diagnose"]
+
+
+@pytest.mark.parametrize(
+    ("body", "hint"),
+    [
+        (json.dumps(REQUEST | {"script": "Devanagri"}), "Devanagari"),
+        (json.dumps(REQUEST | {"new_token": 5}), "new_token: there is no such field"),
+        (json.dumps(REQUEST | {"new_tokens": -1}), "new_tokens: "),
+        (json.dumps(REQUEST | {"budget_seconds": float("nan")}), "budget_seconds: "),
+        (json.dumps(REQUEST | {"corpus": ["upload:none"]}), "POST /v1/corpora"),
+        (json.dumps(REQUEST | {"model": "\ud800"}), "model: "),
+        (json.dumps(REQUEST | {"webhook": "https://hooks.test"}), "TOKMEND_WEBHOOK_SECRET"),
+        (json.dumps({"model": "acme/tiny"}), "needs a script"),
+        ('{"model": ', "valid JSON"),
+    ],
+)
+def test_bad_input_gets_one_line_and_no_job(api, body, hint):
+    problem = api.post("/v1/jobs", content=body, headers=JSON).json()
+    assert problem["status"] == 422
+    assert hint in problem["detail"]
+    assert "\n" not in problem["detail"]
+    assert api.get("/v1/jobs").json() == {"data": [], "has_more": False}
+
+
+def test_an_idempotency_key_names_one_request(api):
+    def submit(**fields):
+        return api.post("/v1/jobs", json=REQUEST | fields, headers={"Idempotency-Key": "a"}).json()
+
+    assert submit()["id"] == submit(seed=0)["id"]
+    assert submit(seed=1)["code"] == "idempotency-conflict"
+    assert len(api.get("/v1/jobs").json()["data"]) == 1
+
+
+def test_jobs_are_listed_in_pages_and_by_status(api, backend):
+    ids = [backend.jobs.create(new_job()).id for _ in range(3)]
+    fail(backend, ids[1])
+
+    def listed(**query):
+        page = api.get("/v1/jobs", params=query).json()
+        return [job["id"] for job in page["data"]], page["has_more"]
+
+    assert listed(limit=2) == ([ids[2], ids[1]], True)
+    assert listed(limit=2, after=ids[1]) == ([ids[0]], False)
+    assert listed(status="failed") == ([ids[1]], False)
+
+
+def test_cancel_retry_and_publish_answer_by_state(api, backend):
+    job = backend.jobs.create(new_job())
+
+    def act(action, job_id=job.id):
+        answer = api.post(f"/v1/jobs/{job_id}/{action}")
+        return answer.status_code, answer.json().get("code") or answer.json()["status"]
+
+    assert act("retry") == (409, "not-retryable")
+    assert act("publish") == (409, "not-held")
+    assert act("cancel") == act("cancel") == (200, "cancelled")
+    assert act("retry") == (202, "queued")
+    succeed(backend, job.id, Outcome(publication="held"))
+    assert act("publish") == act("publish") == (202, "queued")
+    assert act("cancel", "job_none") == (404, "job-not-found")
+
+
+def test_events_come_in_pages_or_as_a_stream_that_resumes(api, backend):
+    job = succeed(backend, backend.jobs.create(new_job()).id)
+    path = f"/v1/jobs/{job.id}/events"
+    page = api.get(path, params={"after": 1, "limit": 2}).json()
+    assert ([event["id"] for event in page["data"]], page["has_more"]) == ([2, 3], True)
+    stream = api.get(path, headers={"Accept": "text/event-stream", "Last-Event-ID": "5"})
+    assert stream.headers["content-type"].startswith("text/event-stream")
+    messages = [message.split("\n") for message in stream.text.strip().split("\n\n")]
+    assert [message[0] for message in messages] == ["id: 6", "id: 7"]
+    assert json.loads(messages[-1][1].removeprefix("data: "))["status"] == "succeeded"
+
+
+def test_artifact_paths_stay_inside_their_job(api, backend, tmp_path):
+    job = backend.jobs.create(new_job())
+    base = f"/v1/jobs/{job.id}/artifacts"
+    assert api.get(base).json() == {"data": []}
+    stage = backend.stage_folder(succeed(backend, job.id), "publish")
+    output = write_files(pipeline.output_folder(stage), {"a/नेपाल 1.html": "<p>", "../note": "no"})
+    (output / "link").symlink_to(write_files(tmp_path, {"secret": "no"}) / "secret")
+    (output / "door").symlink_to(tmp_path)
+
+    assert api.get(base).json() == {"data": [{"path": "a/नेपाल 1.html", "bytes": 3}]}
+    file = api.get(f"{base}/a/नेपाल 1.html")
+    assert (file.text, file.headers["content-type"]) == ("<p>", "application/octet-stream")
+    for path in ("..%2Fnote", "a/%2E%2E/%2E%2E/note", "link", "door/secret", tmp_path / "secret"):
+        assert api.get(f"{base}/{path}").json()["code"] == "artifact-not-found"
+
+
+def test_an_upload_is_a_body_or_a_form_and_an_equal_one_keeps_its_id(api, backend):
+    body = api.post("/v1/corpora", params={"name": "../my [1].txt"}, content="नेपाल").json()
+    form = api.post("/v1/corpora", files={"file": ("my [1].txt", "नेपाल")}).json()
+    other = api.post("/v1/corpora", files={"file": ("my [1].txt", "भारत")}).json()
+    assert body == form
+    assert other["source"] != body["source"]
+    stored = Path(backend.locate(body["source"]))
+    assert (stored.name, stored.read_text()) == ("my__1_.txt", "नेपाल")
+    assert api.post("/v1/corpora", content=b"").json()["code"] == "empty-upload"
+
+
+def test_metrics_count_jobs_and_name_the_running_ones(api, backend):
+    backend.jobs.create(new_job())
+    running = claim(backend, backend.jobs.create(new_job()).id)
+    families = text_string_to_metric_families(api.get("/metrics").text)
+    samples = {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}
+    assert samples["tokmend_jobs", "queued"] == samples["tokmend_ready_stages", "cpu"] == 1
+    assert samples["tokmend_job_progress", "diagnose", running.id] == 0

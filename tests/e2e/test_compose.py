@@ -1,0 +1,43 @@
+import json
+import shlex
+import subprocess
+
+import pytest
+
+from tests.support.daemon import program
+from tests.support.shared import ROOT
+from tokmend.settings import Settings
+from tokmend_api.cli import _parser
+
+
+def services(*options):
+    command = [program("docker-compose"), *options, "config", "--format", "json"]
+    return json.loads(subprocess.check_output(command, cwd=ROOT))["services"]
+
+
+def test_only_the_gpu_profile_reserves_gpus_and_it_has_no_trainer_on_the_cpu():
+    plain, gpu = services(), services("--profile", "gpu")
+    assert set(plain) == {"redis", "api", "cpu-worker", "gpu-worker-on-cpu"}
+    assert set(gpu) == {"redis", "api", "cpu-worker", "gpu-worker"}
+    assert not any(service.get("deploy") for service in plain.values())
+    [device] = gpu["gpu-worker"]["deploy"]["resources"]["reservations"]["devices"]
+    assert device["capabilities"] == ["gpu"]
+
+
+@pytest.mark.parametrize("name", ["api", "cpu-worker", "gpu-worker"])
+def test_each_part_uses_real_commands_and_settings(name):
+    service = services("--profile", "gpu")[name]
+    check = service["healthcheck"]["test"]
+    for command in [service["command"], *([check[2:]] if check[1] == "tokmend" else [])]:
+        assert _parser(command[0]).parse_args(command).run
+    known = {f"TOKMEND_{field.upper()}" for field in Settings.model_fields} | {"HF_TOKEN"}
+    assert set(service["environment"]) <= known
+    assert "/data" in [volume["target"] for volume in service["volumes"]]
+
+
+def test_the_image_copies_only_what_exists_and_is_not_ignored():
+    lines = (ROOT / "Dockerfile").read_text().splitlines()
+    copied = {name for line in lines if line.startswith("COPY") for name in shlex.split(line)[1:-1]}
+    ignored = (ROOT / ".dockerignore").read_text().split()
+    assert copied == {line[1:] for line in ignored if line.startswith("!")}
+    assert all((ROOT / name).exists() for name in copied)

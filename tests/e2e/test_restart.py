@@ -1,0 +1,60 @@
+"""Stopping `tokmend serve`, kindly and otherwise, and starting it in a poor state."""
+
+import os
+import signal
+import subprocess
+import threading
+
+from tests.support.daemon import TOKMEND, Daemon, until
+from tests.support.workload import add_tiny_models, small_request, training_fractions
+from tokmend_api.local.own_redis import install_line
+
+
+def test_after_kill_9_of_everything_a_restart_finishes_every_job(hub, tmp_path):
+    with Daemon(tmp_path / "a folder", hub, lease_seconds=3) as daemon:
+        [model] = add_tiny_models(hub, tmp_path, ["gpt2"])
+        request = small_request(daemon, model, force_push=True)
+        running = daemon.submit(**request | {"budget_seconds": 8, "push": "acme/running"})
+        until(lambda: max(training_fractions(daemon, running)[-1], default=0) > 0.5)
+        queued = [daemon.submit(**request, push=f"acme/queued-{n}") for n in range(3)]
+        assert daemon.job(queued[-1])["status"] == "queued"
+        daemon.kill()
+
+        daemon.start()
+        jobs = [daemon.wait(job_id) for job_id in (running, *queued)]
+        assert [job["status"] for job in jobs] == ["succeeded"] * 4
+        assert sorted(c.repo for c in hub.commits) == sorted(j["request"]["push"] for j in jobs)
+        assert [stage["attempts"] for stage in jobs[0]["stages"]] == [1, 1, 1, 2, 1, 1]
+        assert training_fractions(daemon, running)[-1][0] > 0.3, "training began again"
+        assert until(lambda: not list(daemon.data_dir.glob("scratch/*")))
+
+        daemon.process.kill()  # Its parts must not go on without it.
+        assert until(lambda: not daemon.processes(), 30)
+
+
+def test_with_the_users_redis_a_deadline_fails_a_stage_and_ctrl_c_hands_one_back(
+    hub, backend, tmp_path
+):
+    gate, url = threading.Event(), backend.settings.redis_url.get_secret_value()
+    hub.fail(lambda: gate.wait(200), "/api/models/", times=100)
+    with Daemon(tmp_path, hub, redis_url=url, stage_deadline_seconds=3) as daemon:
+        assert daemon.part("redis") is None
+        late = daemon.wait(daemon.submit(model="acme/slow", kind="diagnose"))
+        assert (late["status"], late["error"]["code"]) == ("failed", "deadline-exceeded")
+        assert daemon.stage_processes() == []
+
+        job_id = daemon.submit(model="acme/slow", kind="diagnose")
+        until(daemon.stage_processes)
+        daemon.process.send_signal(signal.SIGINT)
+        assert daemon.process.wait(60) == 0
+        assert until(lambda: not daemon.processes(), 5)
+    gate.set()
+    turn = backend.jobs.get(job_id).turn
+    assert (turn.state, turn.crashes) == ("ready", 0)
+
+
+def test_with_no_redis_it_prints_the_install_line(tmp_path):
+    command = [*TOKMEND, "serve", "--port", "0", "--data-dir", tmp_path]
+    run = subprocess.run(command, env=os.environ | {"PATH": ""}, capture_output=True, text=True)
+    assert run.returncode == 1
+    assert [install_line() in line for line in run.stderr.splitlines()] == [True]

@@ -1,0 +1,188 @@
+"""One `tokmend serve`, with real API, Redis and worker processes, and the stand-in Hub."""
+
+import json
+import subprocess
+import threading
+
+import psutil
+import pytest
+from standardwebhooks import Webhook
+
+from tests.support.daemon import TOKMEND, Daemon, until
+from tests.support.hub import TOKEN, StandInHub
+from tests.support.webhooks import SECRET, receiver
+from tests.support.workload import add_tiny_models, nepali_text, small_request, training_fractions
+from tokmend_api.cli import main
+
+MODEL = "acme/tiny-qwen3"
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("serve")
+    settings = {"api_keys": "a-key", "webhook_secret": SECRET, "webhook_allow_internal": True}
+    with StandInHub() as hub, Daemon(folder, hub, **settings) as daemon:
+        daemon.hub = hub
+        add_tiny_models(hub, folder / "models", ["qwen3"])
+        yield daemon
+        assert daemon.stop() == 0
+        assert until(lambda: not daemon.processes(), 10)
+        assert TOKEN not in daemon.log_path.read_text()
+
+
+@pytest.fixture
+def blocked(daemon):
+    """Keeps every diagnose stage waiting for the Hub until the event is set."""
+    gate = threading.Event()
+    daemon.hub.fail(lambda: gate.wait(200), f"GET /api/models/{MODEL}", times=100)
+    yield gate
+    daemon.hub.recover()
+    gate.set()
+
+
+@pytest.fixture
+def tokmend(daemon, monkeypatch, capsys):
+    """Runs a client command, and returns its exit status and what it printed."""
+    monkeypatch.setenv("TOKMEND_URL", daemon.url)
+    monkeypatch.setenv("TOKMEND_API_KEY", daemon.api_key)
+    return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
+
+
+def commits(daemon, repo):
+    return [commit for commit in daemon.hub.commits if commit.repo == repo]
+
+
+def quick(daemon, **fields):
+    return daemon.submit(**small_request(daemon, MODEL, tokenizer_only=True, **fields))
+
+
+def test_a_post_becomes_a_hub_repo_that_transformers_loads(daemon, monkeypatch, tmp_path):
+    import transformers
+
+    repo = "acme-repaired/whole"
+    with receiver(503) as hooks:
+        request = small_request(daemon, MODEL, push=repo, force_push=True, webhook=hooks.url)
+        job = daemon.wait(daemon.submit(**request))
+        until(lambda: len(hooks.calls) == 2)
+    assert (job["status"], job["error"], job["publication"]) == ("succeeded", None, "published")
+    assert [stage["attempts"] for stage in job["stages"]] == [1] * 6
+    assert [commit.sha for commit in commits(daemon, repo)] == [job["result"]["commit"]]
+    assert daemon.hub.repos[repo].private
+
+    first, second = (Webhook(SECRET).verify(*call) for call in hooks.calls)
+    assert first == second
+    assert (first["type"], first["data"]["repo_url"]) == ("job.succeeded", job["repo_url"])
+    logged = {line.get("stage") for line in daemon.log() if line.get("job_id") == job["id"]}
+    assert logged >= {stage["name"] for stage in job["stages"]}
+    for text in (json.dumps([job, daemon.events(job["id"])]), str(daemon.hub.repos[repo].files)):
+        assert TOKEN not in text
+
+    daemon.hub.use_in_this_process(monkeypatch, tmp_path)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repo)
+    prompt = tokenizer("अधिकार", return_tensors="pt")
+    assert prompt["input_ids"].shape[1] < len("अधिकार")
+    model = transformers.AutoModelForCausalLM.from_pretrained(repo)
+    written = model.generate(**prompt, min_new_tokens=3, max_new_tokens=3)
+    assert written.shape[1] == prompt["input_ids"].shape[1] + 3
+
+
+def test_only_the_gpu_workers_stages_have_torch(daemon):
+    def has_torch(part):
+        root = daemon.part(part)
+        family = [root, *root.children()]
+        return any("libtorch" in region.path for each in family for region in each.memory_maps())
+
+    until(lambda: all(daemon.http.get("/readyz").json()["workers"].values()))
+    assert [has_torch(part) for part in ("api", "cpu", "gpu")] == [False, False, True]
+
+
+def test_equal_rebuilds_are_done_once(daemon):
+    jobs = [daemon.wait(job_id) for job_id in [quick(daemon, new_tokens=77) for _ in range(2)]]
+    sources = {job["id"]: job["stages"][1]["reused_from"] for job in jobs}
+    [(reuser, source)] = [pair for pair in sources.items() if pair[1]]
+    assert {reuser, source} == set(sources)
+
+
+def test_a_stage_that_keeps_dying_fails_with_the_reason_and_can_be_retried(daemon, blocked):
+    job_id = quick(daemon)
+    for attempt in (1, 2, 3):
+        [process] = until(lambda n=attempt: daemon.stage_processes(f"{job_id}-{n}"))
+        process.kill()
+    job = daemon.wait(job_id)
+    assert (job["status"], job["error"]["code"]) == ("failed", "out-of-memory")
+    assert job["error"]["message"].startswith("diagnose died 3 times")
+    blocked.set()
+    assert daemon.wait(quick(daemon))["status"] == "succeeded"
+    daemon.http.post(f"/v1/jobs/{job_id}/retry").raise_for_status()
+    assert daemon.wait(job_id)["status"] == "succeeded"
+
+
+def test_cancel_frees_the_training_slot(daemon, tokmend):
+    ids = [daemon.submit(**small_request(daemon, MODEL, budget_seconds=1000)) for _ in range(2)]
+
+    def training():
+        jobs = (daemon.job(job_id) for job_id in ids if training_fractions(daemon, job_id)[0])
+        return next((job for job in jobs if job["status"] == "running"), None)
+
+    job = until(training)
+    assert 500 < job["progress"]["seconds_left"] < 1100
+    [process] = daemon.stage_processes(job["id"])
+    assert tokmend("jobs", "cancel", job["id"], "--wait")[:2] == (
+        0,
+        f"{job['id']} is cancelled, calibrate\n",
+    )
+    assert not psutil.pid_exists(process.pid)
+    other = until(training)
+    daemon.http.post(f"/v1/jobs/{other['id']}/cancel")
+    assert other["id"] != job["id"]
+    assert daemon.wait(other["id"])["status"] == "cancelled"
+
+
+def test_a_push_that_is_not_allowed_fails_before_any_training(daemon):
+    job = daemon.wait(daemon.submit(**small_request(daemon, MODEL, push="stranger/model")))
+    assert (job["stage"], job["error"]["code"]) == ("diagnose", "push-forbidden")
+    assert job["stages"][0]["attempts"] == 1
+
+
+def test_the_clients_submit_hold_download_and_publish(daemon, tokmend, tmp_path):
+    repo, corpus = "acme-repaired/held", tmp_path / "text.tsv"
+    corpus.write_text("".join(f"{n}\t{line}\n" for n, line in enumerate(nepali_text().split("\n"))))
+    submit = ["submit", MODEL, "deva", "--corpus", f"{corpus}#2", "--tokenizer-only", "--hold"]
+    submit += ["--push", repo, "--idempotency-key", "nightly"]
+    job_id = tokmend(*submit, "--no-wait")[1].strip()
+    status, out, _ = tokmend(*submit, "--out", tmp_path / "out")
+    assert (status, commits(daemon, repo)) == (0, [])
+    assert f"tokmend jobs publish {job_id}" in out
+    assert "succeeded, tokenizer-only, held" in tokmend("jobs", "--limit", 1)[1]
+
+    status, out, _ = tokmend("jobs", "--json", "publish", job_id, "--wait")
+    assert (status, json.loads(out)["result"]["publication"]) == (0, "published")
+    assert tokmend("jobs", "publish", job_id)[0] == 0
+    [commit] = commits(daemon, repo)
+    saved = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    assert saved == {name: daemon.hub.repos[repo].files[name] for name in commit.paths}
+    status, _, error = tokmend("jobs", "download", job_id, "--out", tmp_path / "out")
+    assert (status, "not an empty folder" in error) == (2, True)
+
+
+def test_the_clients_explain_what_went_wrong(daemon, tokmend, monkeypatch, tmp_path):
+    def complaint(*arguments):
+        status, _, error = tokmend(*arguments)
+        return status, error.splitlines()[-1]
+
+    status, line = complaint("submit", "acme/missing", "Devanagari", "--out", tmp_path / "out")
+    assert (status, "acme/missing" in line, list(tmp_path.iterdir())) == (1, True, [])
+    assert complaint("submit", MODEL, "Devanagri")[0] == 2
+    assert complaint("jobs", "show", "job_0")[0] == 2
+    monkeypatch.setenv("TOKMEND_API_KEY", "another")
+    assert "API key" in complaint("jobs")[1]
+
+
+@pytest.mark.parametrize("same", ["data-dir", "port"])
+def test_a_second_daemon_leaves_the_first_alone(daemon, tmp_path, same):
+    flags = {"data-dir": tmp_path, "port": 0} | {same: getattr(daemon, same.replace("-", "_"))}
+    command = [*TOKMEND, "serve", *(f"--{name}={value}" for name, value in flags.items())]
+    second = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert second.returncode == 2
+    assert [f"--{same}" in line for line in second.stderr.splitlines()] == [True]
+    assert daemon.http.get("/readyz").is_success

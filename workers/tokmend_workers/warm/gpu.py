@@ -1,0 +1,5 @@
+"""What the gpu queue's stages import."""
+
+from tokmend_workers.warm import load
+
+load("tokmend.stages.weights", "transformers:AutoModelForCausalLM", "transformers:LlamaForCausalLM")
