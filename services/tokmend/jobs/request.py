@@ -14,6 +14,8 @@ RepoId = Annotated[
     str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,95}/[A-Za-z0-9_][A-Za-z0-9._-]{0,95}$")
 ]
 Strategy = Literal["extend", "in-place"]
+RowMethod = Literal["fitted", "mean"]
+ControlMatch = Literal["time", "steps", "bytes"]
 RegexMode = Literal["scoped", "portable", "keep"]
 
 
@@ -50,6 +52,16 @@ class JobOptions(Record):
     """Time for initialising and calibrating. The default follows the device and the model."""
     control: bool = False
     """Also train the original tokenizer for the same time, and compare with it."""
+    control_match: ControlMatch = "time"
+    """What the control gets as much of as the repaired model did."""
+    new_rows: RowMethod = "fitted"
+    """`fitted` rows untie a tied head; `mean` takes the mean of the old pieces and keeps the tie."""
+    target_margin: float = Field(default=0.01, ge=0, le=1)
+    """The relative change in the target's bits per byte that the verdict still calls even."""
+    regression_margin: float = Field(default=0.02, ge=0, le=100)
+    """The relative loss on English or code past which the verdict is `worse`."""
+    generation_margin: float = Field(default=0.35, ge=0, le=1)
+    """The same for broken UTF-8, leaving the script, looping and chrF++."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     price: float | None = Field(default=None, ge=0, le=1e9)
     """The price of a million tokens, for the forecast."""

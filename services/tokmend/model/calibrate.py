@@ -5,11 +5,11 @@ from pathlib import Path
 
 from tokmend.model.adapters import Adapters
 from tokmend.model.budget import Budget
-from tokmend.model.probe import save_probe
 from tokmend.model.export import export
 from tokmend.model.initialize import open_initialized
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.passages import read_lines
+from tokmend.model.probe import save_probe
 from tokmend.model.replay import GENERATED
 from tokmend.model.train import Run, train
 from tokmend.progress import Progress

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tokmend.jobs.request import ControlMatch, JobOptions
 from tokmend.model.recipe import Recipe
+from tokmend.report.quality import Margins
 from tokmend.report.tokenizer import NewTokens
 
 
@@ -41,3 +43,5 @@ class ModelInputs:
     min_rows: int | None = None
     """Models that share a tokenizer are given one value, and so end with equal row counts."""
     recipe: Recipe = field(default_factory=Recipe)
+    control_match: ControlMatch = "time"
+    margins: Margins = field(default_factory=lambda: Margins.of(JobOptions()))

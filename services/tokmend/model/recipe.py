@@ -2,11 +2,12 @@
 
 from typing import Literal
 
+from tokmend.jobs.request import RowMethod
 from tokmend.record import Record
 
 
 class Recipe(Record):
-    rows: Literal["fitted", "mean"] = "fitted"
+    rows: RowMethod = "fitted"
     """`mean` is the mean of a token's old pieces, and leaves a tied head tied."""
     layer_share: float = 1.0
     """The share of the layers, counted from the last, that get adapters."""

@@ -10,8 +10,10 @@ from tokmend.model.calibrate import calibrate as train
 from tokmend.model.evaluate import evaluate as measure
 from tokmend.model.initialize import initialize as fill_rows
 from tokmend.model.inputs import ModelInputs
+from tokmend.model.recipe import Recipe
 from tokmend.proof.checks import require_kept
 from tokmend.proof.loading import Loading
+from tokmend.report.quality import Margins
 from tokmend.report.tokenizer import NewTokens
 from tokmend.source.fetch import fetch_weights
 from tokmend.stage import Workspace
@@ -61,6 +63,9 @@ def _inputs(earlier: Earlier) -> Iterator[ModelInputs]:
             control=request.control,
             seed=request.seed,
             min_rows=request.min_rows,
+            recipe=Recipe(rows=request.new_rows),
+            control_match=request.control_match,
+            margins=Margins.of(request),
         )
 
 
