@@ -55,7 +55,7 @@ class JobOptions(Record):
     control_match: ControlMatch = "time"
     """What the control gets as much of as the repaired model did."""
     new_rows: RowMethod = "fitted"
-    """`fitted` rows untie a tied head; `mean` takes the mean of the old pieces and keeps the tie."""
+    """`fitted` rows untie a tied head; `mean` averages the old pieces and keeps the tie."""
     target_margin: float = Field(default=0.01, ge=0, le=1)
     """The relative change in the target's bits per byte that the verdict still calls even."""
     regression_margin: float = Field(default=0.02, ge=0, le=100)
