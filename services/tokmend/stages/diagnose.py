@@ -1,5 +1,6 @@
 """Pin the source, read the text, learn the merges once, and say what is wrong."""
 
+from tokmend.collector import collector_paused
 from tokmend.publish.push import check_push
 from tokmend.source.fetch import fetch_small_files
 from tokmend.source.resolve import resolve
@@ -15,6 +16,7 @@ from tokmend.tokenizer.recipe import Recipe
 from tokmend.tokenizer.study import study
 
 
+@collector_paused()
 def diagnose(workspace: Workspace) -> None:
     request, out, progress = workspace.request, workspace.out, workspace.progress
     repairs = request.kind == "repair"

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from tokmend import __version__
+from tokmend.collector import collector_paused
 from tokmend.progress import Progress
 from tokmend.proof.card import card_is_true
 from tokmend.proof.checks import not_applicable, require_kept
@@ -108,6 +109,7 @@ def _draft_report(earlier: Earlier) -> Report:
     return report.model_copy(update=measured)
 
 
+@collector_paused()
 def _checked(report: Report, draft: Path, earlier: Earlier) -> Report:
     loading = Loading.start(draft, earlier.target)
     measured = Recipe.read(earlier.diagnosed / layout.RECIPE).yardstick.lines

@@ -3,6 +3,7 @@
 import hashlib
 
 from tokmend import __version__
+from tokmend.collector import collector_paused
 from tokmend.proof.checks import require_kept
 from tokmend.proof.tokens import Comparison
 from tokmend.report.tokenizer import ReplacementMap
@@ -21,6 +22,7 @@ def rebuild_key(workspace: Workspace) -> str:
     return digest.hexdigest()
 
 
+@collector_paused()
 def rebuild(workspace: Workspace) -> None:
     diagnosed, out, progress = workspace.artifacts("diagnose"), workspace.out, workspace.progress
     original = read_tokenizer(diagnosed / layout.ORIGINAL)

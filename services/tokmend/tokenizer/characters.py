@@ -25,7 +25,7 @@ def missing_characters(
     cutter = PreTokenizer(file)
     if file.family == "byte-level-bpe":
         # Behind an added token such a tokenizer would put a space that was never in the text.
-        suspects = set() if cutter.adds_space else _unbuildable(file, target, rule)
+        suspects = set() if cutter.adds_space else _unbuildable(file, target, words, rule)
         uses = _character_counts(words, cutter) if suspects else Counter()
         return [_whole(each, count) for each, count in uses.most_common() if each in suspects]
     uses = _character_counts(words, cutter)
@@ -63,7 +63,7 @@ def _character_counts(words: Words, cutter: PreTokenizer) -> Counter[str]:
     return Counter({chr(point): int(totals[point]) for point in np.flatnonzero(totals)})
 
 
-def _unbuildable(file: TokenizerFile, target: Target, rule: TokenRule) -> set[str]:
+def _unbuildable(file: TokenizerFile, target: Target, words: Words, rule: TokenRule) -> set[str]:
     """Characters in three pieces or more, of which the first two also begin other scripts."""
 
     def blocked(character: str) -> bool:
@@ -76,4 +76,5 @@ def _unbuildable(file: TokenizerFile, target: Target, rule: TokenRule) -> set[st
         lost_bytes = b"".join(pieces) != data
         return lost_bytes or (len(pieces) > 2 and not rule.allows(pieces[0] + pieces[1]))
 
-    return set(filter(blocked, target.characters - file.ids.keys()))
+    present = target.characters.intersection(words.text)
+    return set(filter(blocked, present - file.ids.keys()))

@@ -1,15 +1,17 @@
 """tokenizer.json as a value."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import orjson
 from tokenizers import Tokenizer
 
+from tokmend.collector import collector_paused
 from tokmend.errors import InputError
 from tokmend.report.tokenizer import Family
 from tokmend.tokenizer.bytelevel import unspell
@@ -25,6 +27,7 @@ class TokenizerFile:
     """Never changed in place: an edit makes a new value that shares the untouched parts."""
 
     data: Json
+    _tallies: dict[tuple[str, ...], Counter[int]] = field(default_factory=dict, repr=False)
 
     @property
     def model(self) -> Json:
@@ -145,8 +148,15 @@ class TokenizerFile:
         encodings = self.engine.encode_batch_fast(list(texts), add_special_tokens=False)
         return [encoding.ids for encoding in encodings]
 
+    def tally(self, texts: Sequence[str]) -> Counter[int]:
+        """How often each id occurs. A job asks about its measured text several times."""
+        key = tuple(texts)
+        if key not in self._tallies:
+            self._tallies[key] = Counter(chain.from_iterable(self.encode(texts)))
+        return self._tallies[key]
+
     def count(self, texts: Sequence[str]) -> int:
-        return sum(map(len, self.encode(texts)))
+        return self.tally(texts).total()
 
     def edited(self, **parts: object) -> "TokenizerFile":
         return TokenizerFile(self.data | parts)
@@ -156,6 +166,7 @@ _recent: deque[TokenizerFile] = deque(maxlen=2)
 """Stages that run in one process share the original and its repair, and so their engines."""
 
 
+@collector_paused()
 def read_tokenizer(path: Path) -> TokenizerFile:
     content = path.read_bytes()
     if known := next((file for file in tuple(_recent) if file.json == content), None):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import regex
 
+from tokmend.collector import collector_paused
 from tokmend.corpus.words import Words
 from tokmend.errors import InputError
 from tokmend.jobs.request import JobOptions
@@ -35,6 +36,7 @@ class Lesson:
     segmenter: Segmenter
 
 
+@collector_paused()
 def learn(
     original: TokenizerFile,
     target: Target,
@@ -46,7 +48,8 @@ def learn(
     plan = _revive(file, target, words, options)
     base = apply_plan(original, plan, ())
     rule = TokenRule(original, target)
-    characters = missing_characters(base, target, words, rule)
+    # Without a revival the vocabulary is the original's, whose engine is needed anyway.
+    characters = missing_characters(base if plan.revival.dead else original, target, words, rule)
     added = [token["content"] for token in base.added_tokens if target.occurs_in(token["content"])]
     if base.family == "byte-level-bpe":
         added += [character.token for character in characters]
@@ -111,7 +114,7 @@ class _Gate:
         data = original.to_bytes(token)
         if len(data) > LONGEST_TOKEN_BYTES or not self._rule.allows(data):
             return False
-        if self._excluded.search(data):
+        if self._excluded.search(data) or not self._rule.can_stand_alone(data):
             return False
         self._usable.add(token)
         return True

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 from tokmend.report.tokenizer import Example
 from tokmend.tokenizer.file import TokenizerFile
@@ -18,10 +17,10 @@ class Usage:
 
 def measure(file: TokenizerFile, lines: Sequence[str]) -> Usage:
     """Line by line, with no special tokens added."""
-    ids = list(chain.from_iterable(file.encode(lines)))
-    total = max(len(ids), 1)
-    unknown = 0 if file.unknown_id is None else ids.count(file.unknown_id)
-    return Usage(len(ids), sum(map(file.byte_ids.__contains__, ids)) / total, unknown / total)
+    tally = file.tally(lines)
+    total = max(tally.total(), 1)
+    unknown = 0 if file.unknown_id is None else tally[file.unknown_id]
+    return Usage(tally.total(), sum(tally[each] for each in file.byte_ids) / total, unknown / total)
 
 
 def example(file: TokenizerFile, text: str) -> Example:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Literal
 
 from tokmend.corpus.words import Words
@@ -100,7 +99,7 @@ def _is_renamed(repair: Repair, token: str) -> bool:
 def _counts(repair: Repair) -> Counter[str]:
     if repair.file.is_bpe:
         return repair.recipe.plan.counts_with(repair.additions)
-    ids = Counter(chain.from_iterable(repair.file.encode(repair.recipe.counted_lines)))
+    ids = repair.file.tally(repair.recipe.counted_lines)
     return Counter({repair.file.engine.id_to_token(each): count for each, count in ids.items()})
 
 

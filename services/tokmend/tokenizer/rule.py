@@ -23,15 +23,22 @@ class TokenRule:
             return True
         prefix = unfinished_end(data)
         if prefix not in self._exclusive:
-            self._exclusive[prefix] = prefix in self._prefixes and self._only_target(prefix)
+            self._exclusive[prefix] = self._only_target(prefix)
         return self._exclusive[prefix]
+
+    def can_stand_alone(self, data: bytes) -> bool:
+        """A token that ends in the start of a joiner is always swallowed by the next merge."""
+        prefix = unfinished_end(data)
+        return not prefix or prefix in self._prefixes
 
     @cached_property
     def _prefixes(self) -> frozenset[bytes]:
         encoded = [character.encode() for character in self._target.characters]
-        return frozenset(data[:length] for data in encoded for length in range(2, len(data)))
+        return frozenset(data[:length] for data in encoded for length in range(1, len(data)))
 
     def _only_target(self, prefix: bytes) -> bool:
+        if len(prefix) < 2 or prefix not in self._prefixes:
+            return False
         others = set(completions(prefix)) - self._target.characters
         if others and spell(prefix) in self._original.vocab:
             return False

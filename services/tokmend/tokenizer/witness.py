@@ -29,7 +29,8 @@ def unreachable(file: TokenizerFile, tokens: Iterable[str], target: Target) -> s
 
 def target_tokens(file: TokenizerFile, target: Target) -> list[str]:
     """The ordinary tokens that hold a whole target character."""
-    return [token for token, text in file.texts.items() if target.occurs_in(text)]
+    has_none = target.characters.isdisjoint
+    return [token for token, text in file.texts.items() if not has_none(text)]
 
 
 def _texts(data: bytes, target: Target) -> Iterator[str]:

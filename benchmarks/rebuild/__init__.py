@@ -1,0 +1,1 @@
+"""The tokenizer rebuild against bpe-continue."""
