@@ -108,6 +108,33 @@ def test_the_card_shows_the_reports_figures_losses_included(build):
         assert expected in text
 
 
+def test_the_card_shows_the_control_and_what_went_wrong_in_generation(build):
+    run = {"matched": "steps", "seconds": 200, "steps": 90, "tokens": 50_000}
+    loss = WEIGHTS["evaluation"]["losses"][0] | {"control": 1.1, "control_interval": (0.05, 0.08)}
+    shares = {key: {"before": 0.25, "after": 0.5} for key in ("valid_utf8", "in_script", "looping")}
+    reading = {"prompt_bytes": 2000, "prompt_seconds": {"before": 2, "after": 0.5}}
+    evaluation = {
+        "losses": [loss],
+        "generation": shares | reading | {"kv_cache_bytes": None, "new_token_share": 0.8},
+        "chat": [{"name": "a turn ends", "status": "failed", "detail": "it ran on"}],
+    }
+    out = build(
+        calibration=WEIGHTS["calibration"] | {"control": run},
+        evaluation=WEIGHTS["evaluation"] | evaluation,
+    )
+    text = read_card(out).text
+    assert text.strip().startswith("> [!WARNING]\n> A chat check failed (a turn ends): it ran on")
+    for expected in [
+        "for as many steps (3 min, 90 steps, 50,000 tokens)",
+        "| Target language | 1.100 | 1.170 | +6.4% | +5.0% to +8.0% |",
+        "| Samples that loop | 25.0% | 50.0% |",
+        "| Seconds to read a prompt of 2 kB | 2.00 | 0.50 |",
+        "step 80 were best",
+    ]:
+        assert expected in text
+    assert "KV cache" not in text and "replacement" not in text
+
+
 def test_a_tokenizer_only_release_warns_first_and_has_no_false_config(build):
     out = build(weights=False)
     first, second = read_card(out).text.strip().splitlines()[:2]

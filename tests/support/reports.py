@@ -23,6 +23,7 @@ WEIGHTS = {
         "real_text": True,
         "replay_source": "text that the original wrote",
         "losses": ((0, 6.1), (80, 5.2), (170, 4.9)),
+        "kept_step": 80,
     },
     "evaluation": {
         "verdict": "better",

@@ -55,8 +55,8 @@ def _show_report(report: Report) -> None:
     say()
     show_table(tables.tokens(report))
     if evaluation:
-        show_table(tables.losses(evaluation))
-        show_table(tables.speeds(evaluation))
+        for table in (tables.losses, tables.control, tables.speeds, tables.generation, tables.chat):
+            show_table(table(evaluation))
     for before, after in zip(rebuild.examples_before, rebuild.examples_after, strict=True):
         say(f"{before.text}: {len(before.pieces)} tokens  →  {_cut(after)}")
     say()

@@ -61,6 +61,15 @@ class _Claim:
 
 def check_push(repo: str, source: Source, job_id: str) -> None:
     """Raise the InputError that would stop this job's push, before there is work to lose."""
+    check_name(repo, source)
+    check_write_access(repo)
+    existing = find_existing(repo)
+    if existing is not None and existing.report.get("job_id") != job_id:
+        raise name_taken(repo)
+
+
+def check_name(repo: str, source: Source) -> None:
+    """Refuse a name that the Hub or the source's licence does not allow."""
     from huggingface_hub.utils import validate_repo_id
 
     hub.call(lambda _: validate_repo_id(repo), repo)
@@ -72,10 +81,6 @@ def check_push(repo: str, source: Source, job_id: str) -> None:
             f"the licence of {source.model} requires a name that begins with {terms.name_prefix}; "
             f"push to {owner}/{terms.name_prefix}-{name} instead",
         )
-    check_write_access(repo)
-    existing = find_existing(repo)
-    if existing is not None and existing.report.get("job_id") != job_id:
-        raise name_taken(repo)
 
 
 def push(

@@ -1,12 +1,12 @@
 """A report's tables as plain text, for each view to draw in its own way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from tokmend.report import Report
-from tokmend.report.figures import MISSING, change, compact, count, decimal, percent, signed
-from tokmend.report.quality import Evaluation, Loss
+from tokmend.report.figures import MISSING, change, compact, count, decimal, percent, signed, size
+from tokmend.report.quality import BeforeAfter, Evaluation
 from tokmend.report.tokenizer import Rebuild, TokenCounts
 
 Row = tuple[str, ...]
@@ -60,17 +60,35 @@ def changed_ids(rebuild: Rebuild) -> Table:
         ("Recycled", rebuild.recycled_ids, "they mean something else: see replacement_map.json"),
     )
     rows = [("New", count(rebuild.new_tokens), "listed in new_tokens.json", "")]
-    rows += [(name, count(len(ids)), meaning, _first(ids)) for name, ids, meaning in kinds]
+    rows += [(name, count(len(ids)), meaning, _first(ids)) for name, ids, meaning in kinds if ids]
     return Table(("Tokens", "Count", "Meaning", "Ids"), tuple(rows))
 
 
 def losses(evaluation: Evaluation) -> Table:
-    """Bits per byte, where lower is better. The last column is there only with a control."""
-    columns = ("Bits per byte", "Before", "After", "Change", "95% interval", "Measured on")
-    if all(loss.control is None for loss in evaluation.losses):
-        return Table(columns, tuple(map(_loss, evaluation.losses)))
-    rows = tuple((*_loss(loss), decimal(loss.control, 3)) for loss in evaluation.losses)
-    return Table((*columns, "Control"), rows)
+    """Bits per byte, where lower is better."""
+    columns: Row = ("Bits per byte", "Before", "After", "Change", "95% interval", "Measured on")
+    rows = [
+        (
+            *(_TEXTS[loss.text], decimal(loss.before, 3), decimal(loss.after, 3)),
+            *(change(loss.before, loss.after), _interval(loss.change_interval)),
+            f"{size(loss.bytes)} of {loss.source}",
+        )
+        for loss in evaluation.losses
+    ]
+    return Table(columns, tuple(rows))
+
+
+def control(evaluation: Evaluation) -> Table:
+    """The same losses, against the model that was trained with its old tokenizer."""
+    rows = [
+        (
+            *(_TEXTS[loss.text], decimal(loss.control, 3), decimal(loss.after, 3)),
+            *(change(loss.control, loss.after), _interval(loss.control_interval)),
+        )
+        for loss in evaluation.losses
+        if loss.control is not None
+    ]
+    return Table(("Bits per byte", "Control", "Repaired", "Change", "95% interval"), tuple(rows))
 
 
 def speeds(evaluation: Evaluation) -> Table:
@@ -79,6 +97,28 @@ def speeds(evaluation: Evaluation) -> Table:
         for s in evaluation.speeds
     )
     return Table(("Bytes generated a second", "Before", "After", "Change"), rows)
+
+
+def generation(evaluation: Evaluation) -> Table:
+    columns, found = ("In the target language", "Before", "After"), evaluation.generation
+    if found is None:
+        return Table(columns, ())
+    measures: tuple[tuple[str, BeforeAfter | None, Callable[[float], str]], ...] = (
+        (f"Seconds to read a prompt of {size(found.prompt_bytes)}", found.prompt_seconds, decimal),
+        ("KV cache for that prompt", found.kv_cache_bytes, lambda value: size(round(value))),
+        ("Written characters that are whole", found.valid_utf8, percent),
+        ("Written letters that stay in the script", found.in_script, percent),
+        ("Samples that loop", found.looping, percent),
+        (f"chrF++ from English, on {found.chrf_sentences} sentences", found.chrf, decimal),
+    )
+    rows = [(name, show(pair.before), show(pair.after)) for name, pair, show in measures if pair]
+    rows.append(("Written bytes that come from new tokens", "", percent(found.new_token_share)))
+    return Table(columns, tuple(rows))
+
+
+def chat(evaluation: Evaluation) -> Table:
+    checks = (check for check in evaluation.chat if check.status != "not-applicable")
+    return Table(("Chat", "Status", "Check"), tuple((c.name, c.status, c.detail) for c in checks))
 
 
 def samples(evaluation: Evaluation) -> Table:
@@ -96,10 +136,10 @@ def runtimes(report: Report) -> Table:
     rows: list[Row] = []
     for line in ("4.57", "5"):
         if loads and report.transformers_version.startswith(f"{line}."):
-            rows.append((f"transformers {line}", _VERIFIED, report.transformers_version))
+            rows.append((f"transformers {line}", _VERIFIED, f"with {report.transformers_version}"))
         else:
             rows.append((f"transformers {line}", _UNCHECKED, "run tokmend verify with it"))
-    rows.append(("tokenizers", _VERIFIED if loads else _UNCHECKED, "reads tokenizer.json"))
+    rows.append(("raw tokenizers", _VERIFIED if loads else _UNCHECKED, "reads tokenizer.json"))
     rows.append(("llama.cpp", *_llama_cpp(report.rebuild)))
     rows.append(("vLLM", _UNCHECKED, "it tokenizes through transformers by default"))
     return Table(("Runtime", "Status", "Note"), tuple(rows))
@@ -112,14 +152,12 @@ def _llama_cpp(rebuild: Rebuild) -> Row:
         return _UNCHECKED, f"after converting, run tokmend gguf to set the pre-tokenizer to {kind}"
     return _BROKEN, (
         "it converts without an error and then tokenizes with the old pattern; repair with "
-        "--regex portable or --regex keep instead"
+        "--regex keep, or with --regex portable where llama.cpp has a pattern for the source"
     )
 
 
-def _loss(loss: Loss) -> Row:
-    interval = " to ".join(map(signed, loss.change_interval)) if loss.change_interval else MISSING
-    figures = decimal(loss.before, 3), decimal(loss.after, 3), change(loss.before, loss.after)
-    return _TEXTS[loss.text], *figures, interval, f"{count(loss.bytes)} bytes of {loss.source}"
+def _interval(bounds: tuple[float, float] | None) -> str:
+    return " to ".join(map(signed, bounds)) if bounds else MISSING
 
 
 def _counts(counts: TokenCounts, label: str) -> Row:

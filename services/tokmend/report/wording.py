@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from tokmend.jobs.request import JobOptions, JobRequest
+from tokmend.jobs.request import ControlMatch, JobOptions, JobRequest
 from tokmend.report import Report, figures
-from tokmend.report.quality import Verdict
+from tokmend.report.quality import Calibration, Control, Verdict
 from tokmend.report.text import TextKind, TextUsed
 from tokmend.report.tokenizer import Rebuild
 
@@ -22,6 +22,7 @@ TOKENIZER_ONLY_WARNING = (
 )
 NO_FINDINGS = "The diagnosis found no defect."
 LOSSES = "Lower is better. Both models read the same held-out bytes."
+NEIGHBOURS = "Every language that is written in these characters changes:"
 STALE = (
     "adapters, such as LoRA, that were trained on the original",
     "quantised copies of the original",
@@ -33,6 +34,7 @@ _TEXT_KINDS: dict[TextKind, str] = {
     "fineweb-2": "a sample of FineWeb-2",
     "lexicon": "a weighted lexicon, which is not running text",
 }
+_MATCHED: dict[ControlMatch, str] = {"time": "long", "steps": "many steps", "bytes": "many bytes"}
 _NOT_REPRODUCED = {"hold", "force_push"}
 
 
@@ -59,12 +61,21 @@ def warnings(report: Report) -> list[str]:
         found.append(TOKENIZER_ONLY_WARNING)
     if report.calibration is not None and not report.calibration.real_text:
         found.append("This model is not calibrated on real text: the job had only a lexicon.")
+    chat = report.evaluation.chat if report.evaluation else ()
+    found += [f"A chat check failed ({c.name}): {c.detail}" for c in chat if c.status == "failed"]
     found += [
         f"Promise {check.number} ({check.name}) was given up on request: {check.detail}"
         for check in report.promises
         if check.status == "waived"
     ]
     return found
+
+
+def control(run: Control) -> str:
+    return (
+        "The control is the original model, trained on the same text for as "
+        f"{_MATCHED[run.matched]} ({_training(run)}). It shows what training alone gives."
+    )
 
 
 def changes(report: Report) -> list[str]:
@@ -89,10 +100,19 @@ def _weight_changes(report: Report) -> Iterator[str]:
         if rows.tied_before and not rows.tied_after:
             yield "The input and output embeddings are no longer tied."
     if run := report.calibration:
-        yield (
-            f"Calibration ({run.method}) took {figures.duration(run.seconds)} on {run.device}: "
-            f"{figures.count(run.steps)} steps, {figures.count(run.tokens)} tokens."
-        )
+        if not run.steps:
+            yield "No calibration step was taken."
+            return
+        yield f"Calibration ({run.method}) ran on {run.device}: {_training(run)}."
+        if run.kept_step == 0:
+            yield "No step improved on the initialised model, so that is the one that was kept."
+        elif run.kept_step is not None and run.kept_step < run.steps:
+            yield f"The weights of step {figures.count(run.kept_step)} were best, and were kept."
+
+
+def _training(run: Calibration | Control) -> str:
+    steps, tokens = figures.count(run.steps), figures.count(run.tokens)
+    return f"{figures.duration(run.seconds)}, {steps} steps, {tokens} tokens"
 
 
 def data(report: Report) -> list[str]:
@@ -113,7 +133,12 @@ def limits(report: Report) -> str:
 def provenance(report: Report) -> str:
     source = report.diagnosis.source
     origin = f" at commit {source.revision}" if source.revision else ", a local folder"
-    return f"Made by tokmend {report.tokmend_version} from {source.model}{origin}."
+    made = f"Made by tokmend {report.tokmend_version} from {source.model}{origin}."
+    request = report.request
+    named = (*request.corpus, *request.replay, *(request.parallel or ()), request.exclude_tokens)
+    if source.revision and all(name.startswith("hf://") for name in named if name):
+        return made
+    return f"{made} To repeat it, put your own copies in place of its local files and uploads."
 
 
 def text_used(text: TextUsed) -> str:
