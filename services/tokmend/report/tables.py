@@ -140,12 +140,15 @@ def runtimes(report: Report) -> Table:
         else:
             rows.append((f"transformers {line}", _UNCHECKED, "run tokmend verify with it"))
     rows.append(("raw tokenizers", _VERIFIED if loads else _UNCHECKED, "reads tokenizer.json"))
-    rows.append(("llama.cpp", *_llama_cpp(report.rebuild)))
+    rows.append(("llama.cpp", *_llama_cpp(report)))
     rows.append(("vLLM", _UNCHECKED, "it tokenizes through transformers by default"))
     return Table(("Runtime", "Status", "Note"), tuple(rows))
 
 
-def _llama_cpp(rebuild: Rebuild) -> Row:
+def _llama_cpp(report: Report) -> Row:
+    rebuild = report.rebuild
+    if report.diagnosis.family == "sentencepiece-bpe":
+        return _UNCHECKED, "after converting, run tokmend gguf to restore the order of the merges"
     if rebuild.pattern_after == rebuild.pattern_before:
         return _UNCHECKED, "the pattern is unchanged; tokmend gguf compares a converted file's ids"
     if kind := rebuild.llama_cpp_pre_tokenizer:

@@ -1,0 +1,1 @@
+"""Making llama.cpp tokenize as a repaired repo does."""
