@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from tests.support.reports import WEIGHTS, sample_report
 from tests.support.repos import card, model_files, write_files
 from tokmend.publish.folder import assemble, files_in
+from tokmend.publish.redact import redact
 from tokmend.report import Report
 from tokmend.source.resolve import resolve
 
@@ -208,3 +209,13 @@ def test_the_command_on_the_card_repeats_the_request_from_the_same_commit(build)
         *("tokmend", "repair", f"acme/tiny@{'a' * 40}", "Devanagari", "--out", "repaired"),
         *("--corpus", "a b.txt", "--corpus", "c.txt", "--new-tokens", "0", "--control"),
     ]
+
+
+def test_a_sample_that_holds_an_excluded_name_is_not_quoted():
+    samples = [
+        {"prompt": "Dear Zo", "before": "e\u0308 Smith", "after": ""},
+        {"prompt": "Dear reader", "before": "", "after": ""},
+    ]
+    report = sample_report(evaluation=WEIGHTS["evaluation"] | {"samples": samples})
+    kept = redact(report, [" ZOË ", ""]).evaluation.samples
+    assert [sample.prompt for sample in kept] == ["Dear reader"]

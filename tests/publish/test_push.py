@@ -9,7 +9,7 @@ from tests.support.repos import card, model_files, write_files
 from tests.support.tiny_models import tiny_model
 from tokmend.errors import InputError, TransientError
 from tokmend.publish.folder import assemble, files_in
-from tokmend.publish.push import check_push, push
+from tokmend.publish.push import check_push, push, push_output
 from tokmend.source.resolve import resolve
 
 REPO = "acme/tiny-nepali"
@@ -157,3 +157,15 @@ def test_a_llama_derivative_must_be_named_so(hub):
 @pytest.mark.parametrize("repo", ["acme/a--b", "acme/a.git", "acme/a."])
 def test_a_name_that_the_hub_would_refuse_is_refused_early(source, repo):
     assert "not a valid Hub id" in refusal(check_push, repo, source, "job-1").message
+
+
+def test_a_finished_folder_is_published_later_under_the_same_rules(hub, source, folder, tmp_path):
+    assert refusal(push_output, tmp_path, REPO).code == "not-an-output"
+    sample_report(source).write(folder / "report.json")
+    write_files(folder, {"README.md": card(license="llama3.1"), ".git/config": "", ".env": ""})
+    assert "--push" in refusal(push_output, folder, None).message
+    assert refusal(push_output, folder, REPO).code == "push-name"
+    assert push_output(folder, "acme/Llama-ne") == push_output(folder, "acme/Llama-ne")
+    (commit,) = hub.commits
+    assert set(commit.paths) == {*model_files(), "README.md", "report.json"}
+    assert (hub.repos[commit.repo].private, hub.repos[commit.repo].gated) == (True, "manual")

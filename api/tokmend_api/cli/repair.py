@@ -27,5 +27,5 @@ def run(args: argparse.Namespace) -> int:
     show_outcome(outcome)
     say(f"The repaired files are in {args.out}")
     if outcome.publication == "held":
-        say(f"To publish them as they are, run: hf upload --private {args.push} {args.out}")
+        say(f"To publish them as they are, run: tokmend publish {args.out}")
     return 0

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from tokmend.publish.card import render_card
@@ -17,10 +18,16 @@ REPORT = "report.json"
 
 
 def assemble(
-    out: Path, *, report: Report, source_files: Path, tokenizer: Path, checkpoint: Path | None
+    out: Path,
+    *,
+    report: Report,
+    source_files: Path,
+    tokenizer: Path,
+    checkpoint: Path | None,
+    excluded: Sequence[str] = (),
 ) -> None:
     """Fill an empty folder with the finished files, what they need of the source's, and a card."""
-    report = redact(report)
+    report = redact(report, excluded)
     out.mkdir(parents=True, exist_ok=True)
     finished = (files_in(checkpoint) if checkpoint else {}) | files_in(tokenizer)
     new_tokens = finished.get(NEW_TOKENS)
@@ -41,9 +48,10 @@ def assemble(
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    """Every file under a folder, by its name in a repo."""
+    """Every visible file under a folder, by its name in a repo."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path for path in paths}
+    named = {path.relative_to(folder).as_posix(): path for path in paths}
+    return {name: path for name, path in named.items() if "/." not in f"/{name}"}
 
 
 def _link(original: Path, link: Path) -> None:

@@ -21,7 +21,7 @@ def escape(value: object) -> Markdown:
 
 
 def code(text: str) -> Markdown:
-    if re.fullmatch(r"[^`|\\<\s]+", text) and not _CONTROLS.search(text):
+    if re.fullmatch(r"[^`|\\\s]+", text) and not _CONTROLS.search(text):
         return Markdown(f"`{text}`")
     return Markdown(f"<code>{escape(text)}</code>")
 

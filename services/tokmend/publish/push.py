@@ -17,7 +17,8 @@ from tokmend import hub
 from tokmend.errors import InputError
 from tokmend.publish.access import check_write_access
 from tokmend.publish.folder import REPORT, files_in
-from tokmend.publish.licence import find_terms
+from tokmend.publish.licence import Terms, find_terms
+from tokmend.report import Report
 from tokmend.report.source import Source
 from tokmend.source.fetch import fetch_small_files
 
@@ -70,15 +71,18 @@ def check_push(repo: str, source: Source, job_id: str) -> None:
 
 def check_name(repo: str, source: Source) -> None:
     """Refuse a name that the Hub or the source's licence does not allow."""
+    _check_name(repo, source.model, find_terms(fetch_small_files(source)))
+
+
+def _check_name(repo: str, model: str, terms: Terms) -> None:
     from huggingface_hub.utils import validate_repo_id
 
     hub.call(lambda _: validate_repo_id(repo), repo)
     owner, _, name = repo.partition("/")
-    terms = find_terms(fetch_small_files(source))
     if not terms.allows_name(name):
         raise InputError(
             "push-name",
-            f"the licence of {source.model} requires a name that begins with {terms.name_prefix}; "
+            f"the licence of {model} requires a name that begins with {terms.name_prefix}; "
             f"push to {owner}/{terms.name_prefix}-{name} instead",
         )
 
@@ -108,6 +112,21 @@ def push(
         commit = hub.call(attempt, repo)  # The commit that came first can be our own, delayed.
     claim.path.unlink(missing_ok=True)
     return Pushed(url=f"{constants.ENDPOINT}/{repo}", commit=commit)
+
+
+def push_output(folder: Path, repo: str | None) -> Pushed:
+    """Publish a folder that a job left, by default under the name in its request."""
+    try:
+        report = Report.read(folder / REPORT)
+    except (OSError, ValueError):
+        message = f"{folder} has no {REPORT} of tokmend's; give the folder that a repair wrote"
+        raise InputError("not-an-output", message) from None
+    source, repo = report.diagnosis.source, repo or report.request.push
+    if repo is None or "/" not in repo:
+        raise InputError("push-name", "the new repo needs a name; give --push OWNER/NAME")
+    _check_name(repo, source.model, find_terms(folder))
+    check_write_access(repo)
+    return push(folder, repo=repo, source=source, job_id=report.job_id)
 
 
 def find_existing(repo: str) -> Existing | None:

@@ -1,18 +1,57 @@
-"""A report that can leave the machine: its local paths are cut down to file names."""
+"""A report that can leave the machine: without local paths, and quoting no excluded text."""
 
 import re
+import unicodedata
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import Any
 
 from tokmend.report import Report
+from tokmend.report.tokenizer import Example
 
+_WITHHELD = Example(text="(an excluded word)", pieces=())
 _PROSE_FIELDS = {"source", "sources", "replay_source", "notes", "detail", "explanation"}
 _PATH_FIELDS = {"model", "corpus", "replay", "parallel", "exclude_tokens"}
 _ABSOLUTE = re.compile(r"(?:file://)?/|~|\.\./|[A-Za-z]:[\\/]")
 _FOLDERS_IN_PROSE = re.compile(r"(?<![^\s(\"'])(?:file://)?~?/(?:[^\s/]+/)+")
 
 
-def redact(report: Report) -> Report:
+def redact(report: Report, excluded: Sequence[str]) -> Report:
+    """`excluded` are the lines of the request's `exclude_tokens`."""
+    entries = [_folded(entry.strip()) for entry in excluded if entry.strip()]
+
+    def is_public(*texts: str) -> bool:
+        return not any(entry in text for text in map(_folded, texts) for entry in entries)
+
+    return _without_paths(_quoting_only(report, is_public))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _quoting_only(report: Report, is_public: Callable[..., bool]) -> Report:
+    diagnosis, rebuild, evaluation = report.diagnosis, report.rebuild, report.evaluation
+    findings = tuple(
+        f if is_public(f.example.text) else f.model_copy(update={"example": _WITHHELD})
+        for f in diagnosis.findings
+    )
+    examples = {
+        name: tuple(example for example in getattr(rebuild, name) if is_public(example.text))
+        for name in ("examples_before", "examples_after")
+    }
+    parts: dict[str, object] = {
+        "diagnosis": diagnosis.model_copy(update={"findings": findings}),
+        "rebuild": rebuild.model_copy(update=examples),
+    }
+    if evaluation:
+        kept = (s for s in evaluation.samples if is_public(s.prompt + s.before, s.prompt + s.after))
+        parts["evaluation"] = evaluation.model_copy(update={"samples": tuple(kept)})
+    return report.model_copy(update=parts)
+
+
+def _without_paths(report: Report) -> Report:
+    """Each local path is cut down to its last part."""
     request, text = report.request, report.diagnosis.text
     named = (
         *(request.model, report.diagnosis.source.model, request.exclude_tokens or ""),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tokmend import __version__
 from tokmend.collector import collector_paused
+from tokmend.corpus.read import read_lines
 from tokmend.progress import Progress
 from tokmend.proof.card import card_is_true
 from tokmend.proof.checks import not_applicable, require_kept
@@ -40,6 +41,9 @@ def publish(workspace: Workspace) -> None:
             assemble,
             source_files=fetch_small_files(earlier.diagnosis.source),
             tokenizer=tokenizer,
+            excluded=read_lines(workspace.locate(request.exclude_tokens))
+            if request.exclude_tokens
+            else (),
             checkpoint=workspace.artifacts("calibrate") / layout.CHECKPOINT
             if has_weights
             else None,
