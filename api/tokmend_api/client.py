@@ -89,9 +89,9 @@ class Client:
     def job(self, job_id: str) -> JobDetail:
         return JobDetail.model_validate_json(self.request("GET", _job_path(job_id)).content)
 
-    def act(self, job_id: str, action: str) -> JobDetail:
+    def act(self, job_id: str, action: str, body: object = None) -> JobDetail:
         """`cancel`, `retry` or `publish` a job."""
-        answer = self.request("POST", f"{_job_path(job_id)}/{action}")
+        answer = self.request("POST", f"{_job_path(job_id)}/{action}", json=body)
         return JobDetail.model_validate_json(answer.content)
 
     def follow(self, job_id: str) -> Iterator[Event]:

@@ -71,14 +71,14 @@ def test_jobs_are_listed_in_pages_and_by_status(api, backend):
 
 
 def test_cancel_retry_and_publish_answer_by_state(api, backend):
-    job = backend.jobs.create(new_job())
+    job = backend.jobs.create(new_job({"push": "acme/new"}))
 
     def act(action, job_id=job.id):
         answer = api.post(f"/v1/jobs/{job_id}/{action}")
         return answer.status_code, answer.json().get("code") or answer.json()["status"]
 
     assert act("retry") == (409, "not-retryable")
-    assert act("publish") == (409, "not-held")
+    assert act("publish") == (409, "not-publishable")
     assert act("cancel") == act("cancel") == (200, "cancelled")
     assert act("retry") == (202, "queued")
     succeed(backend, job.id, Outcome(publication="held"))
@@ -110,6 +110,7 @@ def test_artifact_paths_stay_inside_their_job(api, backend, tmp_path):
     assert api.get(base).json() == {"data": [{"path": "a/नेपाल 1.html", "bytes": 3}]}
     file = api.get(f"{base}/a/नेपाल 1.html")
     assert (file.text, file.headers["content-type"]) == ("<p>", "application/octet-stream")
+    assert api.get(f"{base}/a/नेपाल 1.html", headers={"Range": "bytes=1-"}).text == "p>"
     for path in ("..%2Fnote", "a/%2E%2E/%2E%2E/note", "link", "door/secret", tmp_path / "secret"):
         assert api.get(f"{base}/{path}").json()["code"] == "artifact-not-found"
 

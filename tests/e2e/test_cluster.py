@@ -5,20 +5,26 @@ from contextlib import ExitStack
 
 import fsspec
 
-from tests.support.daemon import TOKMEND, Api, Command, until
-from tests.support.s3 import KEY, SECRET, s3_server
-from tests.support.workload import add_tiny_models, small_request, training_fractions
+from tests.support.daemon import TOKMEND, Api, Command, redis_server, until
+from tests.support.s3 import KEY, SECRET, free_ports, s3_server
+from tests.support.workload import (
+    add_tiny_models,
+    has_trained_a_while,
+    resumed_training,
+    small_request,
+)
 
 
-def test_workers_finish_a_job_through_s3_and_take_over_a_dead_ones_training(
-    hub, settings, tmp_path
-):
+def test_workers_finish_a_job_through_s3_and_take_over_a_dead_ones_training(hub, tmp_path):
+    [port] = free_ports(1)
+    over_tcp = ["--bind", "127.0.0.1", "--port", str(port), "--requirepass", "p@ss"]
     shared = {
-        "redis_url": settings.redis_url.get_secret_value(),
+        "redis_url": f"redis://:p%40ss@127.0.0.1:{port}/2",
         "artifacts_url": "s3://tokmend/artifacts",
         "lease_seconds": 3,
     }
     with ExitStack() as stack:
+        stack.enter_context(redis_server(tmp_path / "redis", *over_tcp))
         s3 = stack.enter_context(s3_server(tmp_path))
 
         def worker(queue, name):
@@ -36,14 +42,14 @@ def test_workers_finish_a_job_through_s3_and_take_over_a_dead_ones_training(
         [model] = add_tiny_models(hub, tmp_path, ["llama"])
         request = small_request(api, model, budget_seconds=8, push="acme/through-s3", hold=True)
         job_id = api.submit(**request)
-        until(lambda: max(training_fractions(api, job_id)[-1], default=0) > 0.6)
+        until(lambda: has_trained_a_while(api, job_id))
         first.process.kill()
         assert until(lambda: not first.processes(), 30)
         worker("gpu", "second")
 
         assert api.wait(job_id)["publication"] == "held"
         assert is_healthy("gpu")
-        assert training_fractions(api, job_id)[-1][0] > 0.3, "training began again"
+        assert resumed_training(api, job_id)
         api.http.post(f"/v1/jobs/{job_id}/publish").raise_for_status()
         assert api.wait(job_id)["publication"] == "published"
         weights = api.http.get(f"/v1/jobs/{job_id}/artifacts/model.safetensors").content

@@ -6,7 +6,12 @@ import subprocess
 import threading
 
 from tests.support.daemon import TOKMEND, Daemon, until
-from tests.support.workload import add_tiny_models, small_request, training_fractions
+from tests.support.workload import (
+    add_tiny_models,
+    has_trained_a_while,
+    resumed_training,
+    small_request,
+)
 from tokmend_api.local.own_redis import install_line
 
 
@@ -15,7 +20,7 @@ def test_after_kill_9_of_everything_a_restart_finishes_every_job(hub, tmp_path):
         [model] = add_tiny_models(hub, tmp_path, ["gpt2"])
         request = small_request(daemon, model, force_push=True)
         running = daemon.submit(**request | {"budget_seconds": 8, "push": "acme/running"})
-        until(lambda: max(training_fractions(daemon, running)[-1], default=0) > 0.5)
+        until(lambda: has_trained_a_while(daemon, running))
         queued = [daemon.submit(**request, push=f"acme/queued-{n}") for n in range(3)]
         assert daemon.job(queued[-1])["status"] == "queued"
         daemon.kill()
@@ -25,7 +30,7 @@ def test_after_kill_9_of_everything_a_restart_finishes_every_job(hub, tmp_path):
         assert [job["status"] for job in jobs] == ["succeeded"] * 4
         assert sorted(c.repo for c in hub.commits) == sorted(j["request"]["push"] for j in jobs)
         assert [stage["attempts"] for stage in jobs[0]["stages"]] == [1, 1, 1, 2, 1, 1]
-        assert training_fractions(daemon, running)[-1][0] > 0.3, "training began again"
+        assert resumed_training(daemon, running)
         assert until(lambda: not list(daemon.data_dir.glob("scratch/*")))
 
         daemon.process.kill()  # Its parts must not go on without it.

@@ -1,6 +1,8 @@
 """One `tokmend serve`, with real API, Redis and worker processes, and the stand-in Hub."""
 
 import json
+import re
+import shlex
 import subprocess
 import threading
 
@@ -8,8 +10,9 @@ import psutil
 import pytest
 from standardwebhooks import Webhook
 
-from tests.support.daemon import TOKMEND, Daemon, until
+from tests.support.daemon import TOKMEND, Daemon, program, until
 from tests.support.hub import TOKEN, StandInHub
+from tests.support.shared import ROOT
 from tests.support.webhooks import SECRET, receiver
 from tests.support.workload import add_tiny_models, nepali_text, small_request, training_fractions
 from tokmend_api.cli import main
@@ -165,6 +168,16 @@ def test_the_clients_submit_hold_download_and_publish(daemon, tokmend, tmp_path)
     assert (status, "not an empty folder" in error) == (2, True)
 
 
+def test_a_job_that_asked_for_no_push_is_published_later_but_over_nothing(daemon, tokmend):
+    job_id = daemon.wait(quick(daemon))["id"]
+    status, _, error = tokmend("jobs", "publish", job_id, "--push", MODEL, "--wait")
+    assert (status, "this job did not create it" in error, commits(daemon, MODEL)) == (1, True, [])
+    assert tokmend("jobs", "publish", job_id, "--push", "acme/late", "--wait")[0] == 0
+    assert len(commits(daemon, "acme/late")) == 1
+    report = json.loads(daemon.hub.repos["acme/late"].files["report.json"])
+    assert report["request"]["push"] == "acme/late"
+
+
 def test_the_clients_explain_what_went_wrong(daemon, tokmend, monkeypatch, tmp_path):
     def complaint(*arguments):
         status, _, error = tokmend(*arguments)
@@ -176,6 +189,25 @@ def test_the_clients_explain_what_went_wrong(daemon, tokmend, monkeypatch, tmp_p
     assert complaint("jobs", "show", "job_0")[0] == 2
     monkeypatch.setenv("TOKMEND_API_KEY", "another")
     assert "API key" in complaint("jobs")[1]
+
+
+def test_the_manuals_examples_run(daemon, tmp_path):
+    for name in ("curl", "jq"):
+        program(name)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/http-api.md").read_text(), re.DOTALL)
+    daemon.hub.add_model("HuggingFaceTB/SmolLM2-135M", daemon.folder / "models/qwen3")
+    (tmp_path / "nepali.txt").write_text(nepali_text())
+    (tmp_path / ".curlrc").write_text(f'header = "Authorization: Bearer {daemon.api_key}"\n')
+    script = "\n".join([f'tokmend() {{ {shlex.join(TOKMEND)} "$@"; }}', *blocks])
+    ours = {
+        "TOKMEND_URL": daemon.url,
+        "TOKMEND_API_KEY": daemon.api_key,
+        "CURL_HOME": str(tmp_path),
+    }
+    environment = daemon.environment | ours | {"no_proxy": "127.0.0.1"}
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, check=True)
+    by_curl, by_client = tmp_path / "tokenizer.json", tmp_path / "repaired/tokenizer.json"
+    assert by_curl.read_bytes() == by_client.read_bytes()
 
 
 @pytest.mark.parametrize("same", ["data-dir", "port"])

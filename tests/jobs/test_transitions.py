@@ -29,8 +29,8 @@ def set_back(job, kind):
     return t.set_back(job, NOW, attempt=job.attempt, kind=kind, failure=FAILURE, settings=SETTINGS)
 
 
-def at_last_stage():
-    return claim(complete(claim(complete(claim(new_job())))))
+def at_last_stage(push="acme/new"):
+    return claim(complete(claim(complete(claim(new_job({"push": push}))))))
 
 
 def test_a_job_stays_running_between_stages():
@@ -96,6 +96,7 @@ def test_cancel_works_in_every_state():
     assert set_back(cancelling, "interrupted").status == "cancelled"
     assert complete(cancelling).status == "cancelled"
     assert t.wake(cancelling, later(31), settings=SETTINGS).status == "cancelled"
+    assert t.cancel(running, later(31)).status == "cancelled"  # With no worker left to do it.
     failed = set_back(running, "fatal")
     assert t.cancel(failed, NOW) is failed
 
@@ -113,15 +114,29 @@ def test_retry_resumes_at_the_stage_that_stopped():
         t.retry(job, NOW)
 
 
-def test_only_a_held_job_is_approved_and_only_once():
+def test_a_held_job_is_approved_only_once():
     approved = t.approve(complete(at_last_stage(), Outcome(publication="held")), NOW)
     assert (approved.status, approved.stage, approved.approved) == ("queued", "publish", True)
     assert t.approve(approved, NOW) is approved
     published = complete(claim(approved), Outcome(publication="published"))
     assert t.approve(published, NOW) is published
-    for job in (new_job(), complete(at_last_stage(), Outcome())):
-        with pytest.raises(ConflictError):
-            t.approve(job, NOW)
+    with pytest.raises(ConflictError, match="already published"):
+        t.approve(published, NOW, push="acme/again")
+
+
+def test_a_finished_repair_is_published_under_a_new_name_by_the_whole_stage():
+    unasked = complete(at_last_stage(push=None), Outcome())
+    held = complete(at_last_stage(), Outcome(publication="held"))
+    for job in (unasked, held, set_back(at_last_stage(), "fatal")):
+        renamed = t.approve(job, NOW, push="acme/other")
+        assert (renamed.status, renamed.stage, renamed.approved) == ("queued", "publish", False)
+        assert (renamed.current_request.push, renamed.request) == ("acme/other", job.request)
+        assert t.approve(renamed, NOW, push="acme/other") is renamed
+    with pytest.raises(ConflictError, match="name a repo"):
+        t.approve(unasked, NOW)
+    for unfinished in (new_job(), at_last_stage(), set_back(claim(new_job()), "fatal")):
+        with pytest.raises(ConflictError, match="only a finished repair"):
+            t.approve(unfinished, NOW, push="acme/other")
 
 
 def test_only_old_finished_jobs_expire_and_then_cannot_resume():

@@ -183,14 +183,14 @@ class Daemon(Api):
 
 
 @contextlib.contextmanager
-def redis_server(folder):
+def redis_server(folder, *flags):
     """The URL of a Redis that is set up as `tokmend serve` sets up its own."""
     from tokmend_api.local.own_redis import own_redis
 
     program("redis-server")
     with (
         own_redis(Path(folder)) as (command, url),
-        subprocess.Popen(command, stdout=subprocess.DEVNULL) as server,
+        subprocess.Popen([*command, *flags], stdout=subprocess.DEVNULL) as server,
     ):
         try:
             until(Path(url.removeprefix("unix://")).exists, pause=0.01)

@@ -42,6 +42,20 @@ def training_fractions(api, job_id):
     return attempts
 
 
+def has_trained_a_while(api, job_id):
+    """Whether training is half way from where it began to its end, and so past a checkpoint."""
+    fractions = training_fractions(api, job_id)[-1]
+    return bool(fractions) and fractions[-1] > (fractions[0] + 1) / 2
+
+
+def resumed_training(api, job_id):
+    """Whether a finished job's second attempt at training built on the steps of its first."""
+    first, second = training_fractions(api, job_id)
+    calibration = api.job(job_id)["result"]["report"]["calibration"]
+    curve_begins = calibration["losses"][0][0] / calibration["budget_seconds"]
+    return curve_begins <= first[0] + 0.01 and all(each > first[0] + 0.1 for each in second)
+
+
 def _shuffled(lines):
     dice, words = random.Random(0), " ".join(lines).split()
     return "".join(" ".join(dice.choices(words, k=12)) + "\n" for _ in range(300))

@@ -10,10 +10,13 @@ from tokmend.jobs.backend import Backend
 from tokmend.jobs.job import Job, JobProgress
 from tokmend.jobs.redact import redact
 from tokmend.progress import Progress
+from tokmend.publish.push import check_name
 from tokmend.report import Outcome
+from tokmend.report.source import Source
 from tokmend.report.tokenizer import Diagnosis
 from tokmend.settings import Settings
 from tokmend.stage import Workspace
+from tokmend.stages import layout
 from tokmend_workers.checkpoints import Checkpoints, checkpoints
 from tokmend_workers.child import Send
 from tokmend_workers.reuse import reuse_or_reserve
@@ -42,7 +45,10 @@ def run_attempt(settings: Settings, job: Job, slot: Slot, scratch: Path, send: S
             return Finished(job.folders["publish"], outcome=released)
         backend.confine(job.request)  # Again, since a link can change after the submission.
         workspace = _workspace(backend, job, scratch, kept, progress)
-        parameters = _parameters(workspace) if job.run.queue == "gpu" else 0
+        if job.late_push:
+            check_name(job.late_push, _source(workspace))
+        shape = _source(workspace).shape if job.run.queue == "gpu" else None
+        parameters = (shape and shape.parameters) or 0
         require_room(scratch, slot, parameters=parameters, spare_bytes=settings.min_free_disk_bytes)
         reused_from = _run_or_reuse(backend, job, workspace)
 
@@ -60,7 +66,7 @@ def _workspace(
     (scratch / "out").mkdir()
     return Workspace(
         job_id=job.id,
-        request=job.request,
+        request=job.current_request,
         locate=lambda source: backend.locate(source, scratch),
         artifacts=lambda stage: backend.stage_folder(job, stage, scratch),
         out=scratch / "out",
@@ -78,9 +84,8 @@ def _run_or_reuse(backend: Backend, job: Job, workspace: Workspace) -> str | Non
     return None
 
 
-def _parameters(workspace: Workspace) -> int:
-    shape = Diagnosis.read(workspace.artifacts("diagnose") / "diagnosis.json").source.shape
-    return (shape and shape.parameters) or 0
+def _source(workspace: Workspace) -> Source:
+    return Diagnosis.read(workspace.artifacts("diagnose") / layout.DIAGNOSIS).source
 
 
 def _report(send: Send, step: str, fraction: float, /, **metrics: float) -> None:

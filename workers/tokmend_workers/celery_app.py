@@ -31,7 +31,9 @@ def create_celery(redis_url: str) -> Celery:
         task_ignore_result=True,
         task_publish_retry=False,
         worker_cancel_long_running_tasks_on_connection_loss=True,  # Only late-acked ones: none.
-        worker_prefetch_multiplier=1,
+        # A busy worker must leave a message to the free one that sent it.
+        worker_disable_prefetch=True,
+        worker_enable_prefetch_count_reduction=False,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,

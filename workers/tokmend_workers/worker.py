@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 
 from celery import signals
+from celery.worker.consumer import Consumer
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
@@ -23,6 +24,7 @@ from tokmend_workers.supervisor import supervise
 
 log = logging.getLogger(__name__)
 
+DISPATCH_SECONDS = 0.1
 OFFER_SECONDS = 5
 CHORE_THREADS: tuple[ChoreKind, ...] = ("batch", "batch", "webhook", "webhook", "delete")
 
@@ -47,7 +49,7 @@ class Worker:
             self._run_stage(job_id, stage)
 
         signals.setup_logging.connect(lambda **_: None, weak=False)  # Leaves our log as it is.
-        signals.worker_ready.connect(lambda **_: self._start_loops(), weak=False)
+        signals.worker_ready.connect(lambda sender, **_: self._start_loops(sender), weak=False)
         signals.worker_shutting_down.connect(lambda **_: self._stopping.set(), weak=False)
         self._celery.Worker(
             queues=[self._queue],
@@ -83,9 +85,12 @@ class Worker:
         if job and job.stage and job.run.queue == self._queue:
             self._celery.send_task(RUN_STAGE, args=(job.id, job.stage), queue=self._queue)
 
-    def _start_loops(self) -> None:
+    def _start_loops(self, consumer: Consumer) -> None:
+        # Celery sees that a slot has come free only when its loop wakes, by default once a second.
+        consumer.timer.call_repeatedly(DISPATCH_SECONDS, lambda: None)
         log.info("the %s worker is ready with %d slots", self._queue, self._free.qsize())
-        loops = [(self._dispatch, 0.1), (Reconciler(self._backend, self._queue).tick, 0.5)]
+        reconciler = Reconciler(self._backend, self._queue)
+        loops = [(self._dispatch, DISPATCH_SECONDS), (reconciler.tick, 0.5)]
         if self._queue == "cpu":
             runners = (ChoreRunner(self._backend, kind, self._stopping) for kind in CHORE_THREADS)
             loops += [(runner.tick, 0.5) for runner in runners]

@@ -19,7 +19,7 @@ ACTIONS = {
     "show": "print a job's state, or its result",
     "cancel": "stop a job",
     "retry": "resume a failed or cancelled job at the stage where it stopped",
-    "publish": "approve a held job's push",
+    "publish": "push a held job, or any finished repair",
     "download": "save a job's repaired files",
 }
 
@@ -27,7 +27,7 @@ ACTIONS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_listing(parser)
     _add_common(parser)
-    parser.set_defaults(wait=False, out=None)
+    parser.set_defaults(wait=False, out=None, push=None)
     actions = parser.add_subparsers(title="actions", dest="action", metavar="[ACTION]")
     for name, summary in {"list": "list the latest jobs (the default)", **ACTIONS}.items():
         action = actions.add_parser(
@@ -44,6 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             action.add_argument("--wait", action="store_true", help="follow the job to its end")
         if name == "download":
             action.add_argument("--out", type=Path, required=True, metavar="DIR")
+        if name == "publish":
+            action.add_argument("--push", metavar="REPO", help="in place of the request's repo")
         _add_common(action)
 
 
@@ -63,7 +65,8 @@ def run(args: argparse.Namespace) -> int:
     if args.action not in ACTIONS:
         return _list(client, args)
     only_reads = args.action in ("show", "download")
-    job = client.job(args.id) if only_reads else client.act(args.id, args.action)
+    body = {"push": args.push} if args.push else None
+    job = client.job(args.id) if only_reads else client.act(args.id, args.action, body)
     if args.wait:
         job = follow(client, job.id)
     if args.out:
@@ -122,11 +125,11 @@ def _list(client: Client, args: argparse.Namespace) -> int:
 
 def _state(job: JobSummary) -> str:
     """Like `running, calibrate, 40%, 2 min left`, or `succeeded, better, held`."""
-    parts: list[str | None] = [job.status, job.stage, job.error and job.error.code]
+    parts: list[str | None] = [job.status, job.stage, job.error.code if job.error else None]
     if job.progress:
         parts.append(f"{job.progress.fraction:.0%}")
         if job.progress.seconds_left is not None:
             parts.append(f"{job.progress.seconds_left / 60:.1f} min left")
     if job.status == "succeeded":
-        parts += [job.verdict, job.publication if job.request.push else None]
+        parts += [job.verdict, None if job.publication == "not-requested" else job.publication]
     return ", ".join(filter(None, parts))

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from urllib.parse import quote
 
 from fastapi import APIRouter
-from fastapi.responses import StreamingResponse
+from fastapi.responses import FileResponse, Response, StreamingResponse
 
 from tokmend import pipeline
 from tokmend.jobs.backend import stored_folder
@@ -34,7 +34,7 @@ def list_artifacts(job: JobDep, backend: BackendDep) -> ArtifactList:
     response_class=StreamingResponse,
     responses={200: {"content": {BINARY: {}}}},
 )
-def get_artifact(job: JobDep, path: str, backend: BackendDep) -> StreamingResponse:
+def get_artifact(job: JobDep, path: str, backend: BackendDep) -> Response:
     """Always a download, so that a browser never runs what a model's repo held."""
     folder = _output(job)
     # Only a listed name is opened, so no path can lead out of the job.
@@ -42,10 +42,12 @@ def get_artifact(job: JobDep, path: str, backend: BackendDep) -> StreamingRespon
     if size is None:
         raise NotFoundError("artifact-not-found", f"the job has no file {path!r}; list them first")
     headers = {
-        "Content-Length": str(size),
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(Path(path).name, safe='')}",
         "X-Content-Type-Options": "nosniff",
     }
+    if local := backend.artifacts.local_path(f"{folder}/{path}"):
+        return FileResponse(local, headers=headers, media_type=BINARY)
+    headers["Content-Length"] = str(size)
     file = backend.artifacts.open(f"{folder}/{path}")
     return StreamingResponse(_chunks(file), headers=headers, media_type=BINARY)
 

@@ -1,14 +1,16 @@
 """Submitting, reading and steering jobs."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from tokmend.jobs import transitions
 from tokmend.jobs.backend import Backend
 from tokmend.jobs.job import Job, Status
-from tokmend.jobs.request import JobRequest
+from tokmend.jobs.redact import refuse_credentials
+from tokmend.jobs.request import JobRequest, RepoId
 from tokmend_api.http.dependencies import BackendDep, IdempotencyKey
 from tokmend_api.schemas import JobDetail, JobPage
 
@@ -25,6 +27,13 @@ class Submission(JobRequest):
 
     webhook: Annotated[str, Field(min_length=1, max_length=2048)] | None = None
     """A URL to call when the job finishes."""
+
+
+class Approval(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    push: RepoId | None = None
+    """The repo to create, where the request named none or another."""
 
 
 @router.post("", status_code=202)
@@ -76,9 +85,11 @@ def retry_job(job_id: str, backend: BackendDep) -> JobDetail:
 
 
 @router.post("/{job_id}/publish", status_code=202)
-def publish_job(job_id: str, backend: BackendDep) -> JobDetail:
-    """Approve a held job. It is queued again, and succeeds once the repo is on the Hub."""
-    return _detail(backend, backend.jobs.update(job_id, transitions.approve))
+def publish_job(job_id: str, backend: BackendDep, body: Approval | None = None) -> JobDetail:
+    """Publish a finished repair. It is queued again, and succeeds once the repo is on the Hub."""
+    push = body.push if body else None
+    refuse_credentials(push or "")
+    return _detail(backend, backend.jobs.update(job_id, partial(transitions.approve, push=push)))
 
 
 def _detail(backend: Backend, job: Job) -> JobDetail:

@@ -1,5 +1,6 @@
 """The one place where an error becomes an HTTP answer: an RFC 9457 problem document."""
 
+import errno
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -84,6 +85,8 @@ def problem_response(error: BaseException) -> Response:
             return _problem(error.status_code, code, error.detail, error.headers)
         case ClientDisconnect():
             return _problem(400, "bad-request", "the connection closed before the body ended")
+        case OSError(errno=errno.ENOSPC):
+            return _problem(503, "out-of-disk", "the server's disk is full; try again later")
         case RedisError():
             return _problem(503, "redis-unavailable", "Redis cannot be reached; try again shortly")
     return _problem(500, "internal-error", "tokmend has a bug; the server's log has the details")

@@ -64,7 +64,7 @@ def _start_parts(settings: Settings, url: str, listener: socket.socket) -> list[
 @contextmanager
 def _locked(data_dir: Path) -> Iterator[int]:
     try:
-        data_dir.mkdir(parents=True, exist_ok=True)
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = (data_dir / "serve.lock").open("w")
     except OSError as error:
         message = f"cannot write to {data_dir}: {error.strerror}; choose another with --data-dir"

@@ -98,12 +98,20 @@ class Job(JobSummary):
     """Where each finished stage's artifacts are in the artifact store."""
     approved: bool = False
     """Every stage has run, and only the push of a held result is left."""
+    late_push: str | None = None
+    """The repo that an approval named in place of the request's."""
     events: int = 0
 
     @property
     def run(self) -> StageRun:
         """The record of the current stage."""
         return next(run for run in self.stages if run.name == self.stage)
+
+    @property
+    def current_request(self) -> JobRequest:
+        """The request as the stages get it. The stored one never changes."""
+        approval = {"push": self.late_push, "hold": False, "force_push": True}
+        return self.request.model_copy(update=approval) if self.late_push else self.request
 
     def held_by(self, attempt: int) -> bool:
         return self.attempt == attempt and self.turn is not None and self.turn.state == "leased"

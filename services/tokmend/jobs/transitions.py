@@ -106,7 +106,7 @@ def wake(job: Job, now: datetime, *, settings: Settings) -> Job:
 def cancel(job: Job, now: datetime) -> Job:
     if job.status in FINISHED:
         return job
-    if job.held_by(job.attempt):
+    if job.held_by(job.attempt) and job.turn and job.turn.until and job.turn.until > now:
         return _with(job, status="cancelling")
     return _finish(job, now, "cancelled")
 
@@ -120,16 +120,32 @@ def retry(job: Job, now: datetime) -> Job:
     return _reopen(job)
 
 
-def approve(job: Job, now: datetime) -> Job:
-    """Queue the push of a held result. Asking twice changes nothing."""
-    if job.publication == "published" or (job.approved and job.status not in FINISHED):
+def approve(job: Job, now: datetime, *, push: str | None = None) -> Job:
+    """Queue the push of a finished repair, under a new name if given. Asking twice is harmless."""
+    renames = push not in (None, job.current_request.push)
+    is_under_way = (job.approved or job.late_push) and job.status not in FINISHED
+    if (job.publication == "published" or is_under_way) and not renames:
         return job
-    if job.publication != "held":
-        reason = "asked for no push" if job.publication else f"is {job.status}"
-        message = f"the job {reason}; only a finished job whose push is held can be published"
-        raise ConflictError("not-held", message)
+    if obstacle := _obstacle_to_push(job, push):
+        raise ConflictError("not-publishable", obstacle)
     require_artifacts(job)
-    return _with(_reopen(job), approved=True, stage=job.stages[-1].name)
+    job = _with(_reopen(job), stage="publish")
+    if job.publication == "held" and not (renames or job.late_push):
+        return _with(job, approved=True)
+    # The report names its repo, so the whole stage runs again.
+    return _with(job, approved=False, late_push=push or job.current_request.push)
+
+
+def _obstacle_to_push(job: Job, push: str | None) -> str | None:
+    if job.publication == "published":
+        return f"the job is already published at {job.repo_url}"
+    if job.request.kind == "diagnose":
+        return "a diagnosis has nothing to publish"
+    if job.status not in FINISHED or job.stage not in (None, "publish"):
+        return f"the job is {job.status} at {job.stage}; only a finished repair can be published"
+    if not (push or job.current_request.push):
+        return "the job asked for no push; name a repo as `push`"
+    return None
 
 
 def expire(job: Job, now: datetime, *, days: float) -> Job:
