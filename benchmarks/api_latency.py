@@ -26,6 +26,7 @@ from tokmend.pipeline import stages_for
 from tokmend.report import Outcome
 from tokmend.settings import Settings
 
+SCRIPTS = ("Devanagari", "Bengali", "Tamil", "Thai", "Arabic")
 TARGET_MS = 50
 TARGET_MB = 200
 
@@ -46,8 +47,8 @@ def store_jobs(backend, count):
     return ids
 
 
-def request_bytes(kind, job_id):
-    body = json.dumps(REQUEST) if kind == "submit" else ""
+def request_bytes(kind, job_id, script):
+    body = json.dumps(REQUEST | {"script": script}) if kind == "submit" else ""
     line = {
         "submit": "POST /v1/jobs",
         "get": f"GET /v1/jobs/{job_id}",
@@ -75,7 +76,7 @@ async def load(port, ids, kinds, rate, seconds):
         due += dice.expovariate(rate)
         await asyncio.sleep(due - time.perf_counter())
         kind = dice.choice(kinds)
-        request = request_bytes(kind, dice.choice(ids))
+        request = request_bytes(kind, dice.choice(ids), dice.choice(SCRIPTS))
         calls[kind].append(asyncio.create_task(call(port, request, due)))
     return {kind: await asyncio.gather(*tasks) for kind, tasks in calls.items()}
 

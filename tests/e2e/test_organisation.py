@@ -7,20 +7,21 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections import Counter
+from collections import Counter, namedtuple
 
 import pytest
 from safetensors.numpy import load
 from tokenizers import Regex, Tokenizer, pre_tokenizers, trainers
 
-from tests.support.daemon import TOKMEND, Daemon
+from tests.support.daemon import TOKMEND, Daemon, until
 from tests.support.hub import StandInHub
 from tests.support.repos import card
 from tests.support.shared import ROOT
 from tests.support.tiny_models import ENGLISH, tiny_model, tiny_tokenizer
-from tests.support.workload import nepali_text
+from tests.support.workload import nepali_text, small_request
 
 DRY_RUN, REAL_RUN = re.findall(r"```sh\ntokmend (.*)\n```", (ROOT / "docs/batches.md").read_text())
+Run = namedtuple("Run", "status out requests jobs")
 FAMILIES = {"qwen3": 9, "llama": 9, "gpt2": 8}
 GOOD = [f"{family}-{number}" for family, size in FAMILIES.items() for number in range(size)]
 SKIPS = {
@@ -105,27 +106,27 @@ def runs(tmp_path_factory):
                     arguments, cwd=folder, capture_output=True, text=True, timeout=900
                 )
                 jobs = daemon.http.get("/v1/jobs", params={"limit": 100}).json()["data"]
-                return Run(done, list(hub.requests), jobs)
+                assert done.stdout, done.stderr
+                return Run(done.returncode, done.stdout, list(hub.requests), jobs)
 
-            found = {
-                "dry": run(f"{DRY_RUN} {options}"),
-                "real": run(f"{REAL_RUN} {options} --json"),
-                "again": run(f"{REAL_RUN} {options} --csv"),
-                "list": run("batch list"),
-            }
-            found["show"] = run(f"batch show {json.loads(found['real'].out)['id']}")
-            yield found | {"hub": hub}
+            found = {"hub": hub, "dry": run(f"{DRY_RUN} {options}")}
+            batch_id = run(f"{REAL_RUN} {options} --no-wait").out.strip()
+            found["single"] = overtake(daemon, batch_id)
+            found["real"] = run(f"batch show {batch_id} --wait --json")
+            found["again"] = run(f"{REAL_RUN} {options} --csv")
+            found["list"], found["show"] = run("batch list"), run(f"batch show {batch_id}")
+            yield found
 
 
-class Run:
-    def __init__(self, done, requests, jobs):
-        self.status, self.out, self.requests, self.jobs = (
-            done.returncode,
-            done.stdout,
-            requests,
-            jobs,
-        )
-        assert self.out, done.stderr
+def overtake(daemon, batch_id):
+    """A single job that comes when all of the batch's jobs are in the queue."""
+
+    def count_jobs():
+        items = daemon.http.get(f"/v1/batches/{batch_id}").json()["items"]
+        return sum(item["job"] is not None for item in items)
+
+    until(lambda: count_jobs() == len(GOOD), pause=0.5)
+    return daemon.wait(daemon.submit(**small_request(daemon, "acme/gpt2-0", new_tokens=50)))
 
 
 def repo_of(name):
@@ -171,7 +172,7 @@ def test_each_repo_is_private_and_has_one_commit(runs):
 
 
 def test_three_tokenizers_give_three_rebuilds(runs):
-    stages = [stage for job in runs["real"].jobs for stage in job["stages"]]
+    stages = [stage for job in runs["real"].jobs if job["batch"] for stage in job["stages"]]
     rebuilds = [stage["reused_from"] for stage in stages if stage["name"] == "rebuild"]
     assert (len(rebuilds), rebuilds.count(None)) == (len(GOOD), 3)
 
@@ -185,6 +186,13 @@ def test_a_family_still_shares_one_tokenizer_with_equal_row_counts(runs, family)
     assert len(rows) == 1
     templates = [json.loads(files["tokenizer_config.json"])["chat_template"] for files in outputs]
     assert [bool(template) for template in templates] == [False] + [True] * (len(outputs) - 1)
+
+
+def test_a_single_job_overtakes_the_batch(runs):
+    single = runs["single"]
+    later = [job for job in runs["real"].jobs if job["finished_at"] > single["finished_at"]]
+    assert single["status"] == "succeeded"
+    assert len(later) > len(GOOD) / 2
 
 
 def test_running_it_again_does_nothing(runs):

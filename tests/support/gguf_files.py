@@ -6,7 +6,7 @@ from tokmend.tokenizer.file import read_tokenizer
 
 
 def write_gguf(path, repo, *, tensors=None, alignment=None, **splitting):
-    """Like the converter, it takes a repaired Qwen for `qwen2`, and gives SentencePiece one score."""
+    """Like the converter, it calls a repaired Qwen `qwen2`, and gives SentencePiece one score."""
     tokenizer = read_tokenizer(repo / "tokenizer.json")
     kinds = {
         token["id"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED

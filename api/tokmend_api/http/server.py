@@ -1,11 +1,13 @@
 """Listens on a port and serves the app."""
 
+import gc
 import socket
 
 import uvicorn
 
 from tokmend.errors import InputError
 from tokmend.jobs.logs import log_as_json
+from tokmend.jobs.request import JobRequest
 from tokmend.settings import Settings, is_loopback
 
 
@@ -35,6 +37,9 @@ def serve_api(settings: Settings, listener: socket.socket) -> None:
 
     log_as_json()
     app = create_app(settings)
+    # Loads the Unicode tables and languages now, and spares each full collection from walking them.
+    app.state.backend.check(JobRequest(model="any/model", script="Devanagari", language="ne"))
+    gc.freeze()
     config = uvicorn.Config(
         app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5
     )

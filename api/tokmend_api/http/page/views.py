@@ -45,6 +45,7 @@ def page_job(job: JobDep, backend: BackendDep) -> HTMLResponse:
         files=list_artifacts(job, backend).data if has_files else (),
         tokens=token_rows(_new_tokens(backend, job) if has_files else None),
         sample=playground.sample_text(backend, job) if "rebuild" in job.folders else None,
+        push_field=forms.form_of(JobRequest).fields["push"],
         max_characters=playground.MAX_CHARACTERS,
     )
 

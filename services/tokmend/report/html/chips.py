@@ -1,7 +1,7 @@
 """Tokens drawn one by one, in a way that a reader of the script can still follow."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
@@ -14,7 +14,8 @@ COLOURS = 6
 _BYTES = regex.compile(r"((?:<0x[0-9A-F]{2}>)+)")
 _JOINS_NEXT = regex.compile(r"[\p{jt=D}\p{jt=L}\p{jt=C}]\p{jt=T}*\Z")
 _JOINS_PREVIOUS = regex.compile(r"\p{jt=T}*[\p{jt=D}\p{jt=R}\p{jt=C}]")
-_INVISIBLE = regex.compile(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]")
+# A joiner inside a token is left to shape its word.
+_INVISIBLE = regex.compile(r"([\p{Cc}\p{Zl}\p{Zp}]|\p{Cf}(?=\p{Cf}*\Z)|(?<=\A\p{Cf}*)\p{Cf})")
 _SIGNS = {"\n": "↵", "\t": "⇥", "\u200c": "ZWNJ", "\u200d": "ZWJ"}
 _DIRECTIONS: dict[str, Direction] = {"L": "ltr", "R": "rtl", "AL": "rtl"}
 
@@ -54,7 +55,7 @@ def runs(pieces: Sequence[str], base: Direction) -> list[tuple[Direction, list[C
         chips.append(
             Chip(
                 index=index,
-                parts=_parts(piece),
+                parts=tuple(_parts(piece)),
                 direction=own or (chips[-1].direction if goes_on else base),
                 joins_previous=_joined(pieces, index),
                 joins_next=_joined(pieces, index + 1),
@@ -69,14 +70,13 @@ def _joined(pieces: Sequence[str], cut: int) -> bool:
     return bool(_JOINS_NEXT.search(before) and _JOINS_PREVIOUS.match(after))
 
 
-def _parts(piece: str) -> tuple[Part, ...]:
-    parts = []
-    for text in filter(None, _BYTES.split(piece)):
-        if _BYTES.fullmatch(text):
-            parts.append(Part(" ".join(regex.findall("0x(..)", text)), "bytes"))
-        elif all(map(_INVISIBLE.match, text)):
-            parts += [Part(_SIGNS.get(each, f"U+{ord(each):04X}"), "sign") for each in text]
-        else:
-            text = text.replace("\n", _SIGNS["\n"])
-            parts.append(Part(text, "mark" if regex.match(r"\p{M}", text) else "text"))
-    return tuple(parts)
+def _parts(piece: str) -> Iterator[Part]:
+    for stretch in filter(None, _BYTES.split(piece)):
+        if _BYTES.fullmatch(stretch):
+            yield Part(" ".join(regex.findall("0x(..)", stretch)), "bytes")
+            continue
+        for text in filter(None, _INVISIBLE.split(stretch)):
+            if _INVISIBLE.fullmatch(text):
+                yield Part(_SIGNS.get(text, f"U+{ord(text):04X}"), "sign")
+            else:
+                yield Part(text, "mark" if regex.match(r"\p{M}", text) else "text")

@@ -10,9 +10,9 @@ from markupsafe import Markup
 Point = tuple[float, float]
 Style = Literal["curve", "floor", "new-floor", "result"]
 
-_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 62, 616, 38, 262
-_LEGEND_TOP, _LEGEND_ROW = 334, 24
-_TICK_GAP = 52
+_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 58, 496, 42, 272
+_LEGEND_TOP, _LEGEND_ROW = 346, 23
+_TICK_GAP = 48
 _STROKES: dict[Style, Markup] = {
     "curve": Markup('stroke="#0b7a75" stroke-width="2.5"'),
     "floor": Markup('stroke="#c2410c" stroke-width="1.5" stroke-dasharray="7 5"'),

@@ -1,11 +1,11 @@
-// From a form's fields to a request for a job or a batch.
+// From a form's fields to a request.
 import { post, request, tell } from "./server.js";
 
-/** Uploads the form's files, submits it, and opens what it made. */
+/** Uploads the form's files, submits it, and opens what it made. True if that went well. */
 export async function submit(form, button) {
-  if (form.ariaBusy) return;
+  if (form.ariaBusy) return false;
   const [alert, status] = form.querySelectorAll("[role=alert], [role=status]");
-  const route = form.dataset.creates;
+  const { posts, opens } = form.dataset;
   form.ariaBusy = "true";
   tell(alert, null);
   try {
@@ -16,10 +16,12 @@ export async function submit(form, button) {
       else if (value !== undefined) body[input.name] = value;
     }
     status.textContent = "Submitting…";
-    const made = await (await post(`v1/${route}`, body)).json();
-    location.hash = `#/${route}/${made.id}`;
+    const made = await (await post(posts, body)).json();
+    if (opens) location.hash = `#/${opens}/${made.id}`;
+    return true;
   } catch (error) {
     tell(alert, error);
+    return false;
   } finally {
     form.ariaBusy = null;
     status.textContent = "";

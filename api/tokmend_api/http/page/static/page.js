@@ -84,9 +84,11 @@ async function download(link) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-main.addEventListener("submit", (event) => {
+main.addEventListener("submit", async (event) => {
   event.preventDefault();
-  submit(event.target, event.submitter);
+  if (!(await submit(event.target, event.submitter)) || event.target.dataset.opens) return;
+  scrollTo(0, 0);
+  refresh();
 });
 
 main.addEventListener("click", async (event) => {

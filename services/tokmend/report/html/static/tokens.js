@@ -1,6 +1,6 @@
 // <token-list>: searches the rows of the JSON that it holds, and shows them a page at a time.
 customElements.define("token-list", class extends HTMLElement {
-  static PAGE = 25;
+  static PAGE = 10;
 
   connectedCallback() {
     this.tokens = JSON.parse(this.querySelector("script").textContent)
@@ -33,6 +33,7 @@ customElements.define("token-list", class extends HTMLElement {
     const row = document.createElement("tr");
     const chip = Object.assign(document.createElement("bdi"), { className: "chip c0" });
     chip.textContent = text;
+    chip.classList.toggle("mark", /^\p{M}/u.test(text));
     for (const cell of [chip, id, kind, count.toLocaleString("en"), pieces]) {
       row.insertCell().append(cell);
     }

@@ -1,0 +1,70 @@
+"""The page's routes. tests/e2e/test_page.py drives the page itself."""
+
+import pytest
+from pydantic import SecretStr
+
+from tests.support.daemon import client_of
+from tests.support.jobs import fail, new_job
+from tests.support.tiny_models import tiny_tokenizer
+from tokmend.jobs.batches.request import BatchRequest
+from tokmend.jobs.request import JobRequest
+from tokmend.tokenizer.file import read_tokenizer
+from tokmend_api.http.page.playground import MAX_CHARACTERS, cut
+from tokmend_api.http.page.views import LIST_LENGTH
+
+
+def test_only_the_empty_frame_is_served_without_a_key(settings):
+    with client_of(settings.model_copy(update={"api_keys": (SecretStr("key"),)})) as client:
+        frame = client.get("/")
+        assert "default-src 'self'" in frame.headers["content-security-policy"]
+        assert "javascript" in client.get("/page/static/page.js").headers["content-type"]
+        assert client.get("/page/static/shell.py").status_code == 404
+        for path in ("jobs", "jobs/job_1", "batches", "batches/batch_1"):
+            assert client.get(f"/page/{path}").status_code == 401
+        assert client.post("/page/jobs/job_1/playground", json={"text": "a"}).status_code == 401
+
+
+@pytest.mark.parametrize(("view", "request_type"), [("jobs", JobRequest), ("batches", BatchRequest)])
+def test_a_form_offers_every_option(api, view, request_type):
+    html = api.get(f"/page/{view}").text
+    assert [name for name in request_type.model_fields if f'"{name}"' not in html] == []
+
+
+def test_older_jobs_are_a_link_away(api, backend):
+    ids = [backend.jobs.create(new_job()).id for _ in range(LIST_LENGTH + 1)]
+    assert f"#/jobs?after={ids[1]}" in api.get("/page/jobs").text
+    older = api.get("/page/jobs", params={"after": ids[1]}).text
+    assert [job_id for job_id in ids if job_id in older] == ids[:1]
+
+
+def test_a_job_says_why_it_waits_or_failed(api, backend):
+    job = backend.jobs.create(new_job())
+    assert "No cpu worker is up" in api.get(f"/page/jobs/{job.id}").text
+    fail(backend, job.id)
+    html = api.get(f"/page/jobs/{job.id}").text
+    assert ("it broke" in html, "Retry" in html, "data-live" in html) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("a", "no-artifacts"),
+        ("\\ud83d", "invalid-request"),
+        ("a" * (MAX_CHARACTERS + 1), "invalid-request"),
+    ],
+    ids=["early", "half", "long"],
+)
+def test_the_playground_refuses_what_it_cannot_cut(api, backend, text, code):
+    route = f"/page/jobs/{backend.jobs.create(new_job()).id}/playground"
+    headers = {"Content-Type": "application/json"}
+    assert api.post(route, content=f'{{"text": "{text}"}}', headers=headers).json()["code"] == code
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "gpt2", "bert", "t5"])
+@pytest.mark.parametrize("text", ["", " ", " the  river\n", "नेपाली e\u0301 น้ำ 👩\u200d👧 "])
+def test_the_running_text_is_the_typed_text_in_whole_letters(tmp_path, architecture, text):
+    engine = read_tokenizer(tiny_tokenizer(tmp_path, architecture) / "tokenizer.json").engine
+    shown = cut(engine, text)
+    assert "".join(stretch.text for stretch in shown.stretches) == text
+    assert sum(stretch.tokens for stretch in shown.stretches) == len(shown.ids) == len(shown.pieces)
+    assert not any(each.text[0] in "ेाी\u0301้\u200d👧" for each in shown.stretches)
