@@ -23,3 +23,12 @@ def real_tokenizer(name):
     cache = ROOT / ".cache" / "tokenizers"
     subprocess.run([shared("tools/fetch-tokenizers"), cache, name], check=True)
     return cache / name
+
+
+def ntrex(language):
+    """The lines of one language of NTREX, which is only ever measured on."""
+    return shared(f"data/ntrex/{language}.txt").read_text("utf-8").split("\n")[:-1]
+
+
+def training_text(language):
+    return shared(f"data/train/{language}.txt.gz")
