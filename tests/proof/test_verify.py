@@ -21,9 +21,9 @@ def merge_english(data):
     data["model"]["merges"].append(["z", "q"])
 
 
-def widen_to_all_marks(data):
+def cut_english_anew(data):
     pattern = data["pre_tokenizer"]["pretokenizers"][0]["pattern"]
-    pattern["Regex"] = pattern["Regex"].replace(r"?[\p{L}", r"?[\p{L}\p{M}")
+    pattern["Regex"] = " t|" + pattern["Regex"]
 
 
 def swap_ids(data):
@@ -69,7 +69,7 @@ def test_a_sound_repair_passes(sound):
     ("promise", "file", "damage"),
     [
         (1, "tokenizer.json", merge_english),
-        (1, "tokenizer.json", widen_to_all_marks),
+        (1, "tokenizer.json", cut_english_anew),
         (2, "tokenizer.json", swap_ids),
         (3, "tokenizer.json", drop_a_vowel_sign),
         (4, "tokenizer.json", add_a_token_without_a_merge),

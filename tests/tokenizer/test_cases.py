@@ -97,7 +97,8 @@ def test_a_source_with_only_a_sentencepiece_model(tmp_path):
     old = sentencepiece.SentencePieceProcessor(model_file=str(folder / "tokenizer.model"))
     assert not (out / "tokenizer.model").exists()
     assert ids(raw(out), english[0]) == old.encode(english[0])
-    assert report.rebuild.byte_fallback_share_after < 0.05 < report.diagnosis.byte_fallback_share
+    assert report.rebuild.byte_fallback_share_after < report.diagnosis.byte_fallback_share / 5
+    assert not [token for token in raw(out).encode("नेपाल मानव").tokens if "<0x" in token]
 
 
 @pytest.mark.parametrize("form", [str, list])

@@ -77,8 +77,9 @@ def test_the_forecast_prices_each_size(tmp_path, diagnose):
 
 def test_an_extended_tokenizer_is_shown_to_sit_on_its_floor(tmp_path, diagnose):
     source = small_tokenizer(tmp_path / "source", "qwen3")
-    extended, _ = repair_tokenizer(source, tmp_path / "job", regex="keep", new_tokens=5000)
-    before, after = (diagnose(each, text=made_up_text("ne")) for each in (source, extended))
+    text, options = made_up_text("ta"), {"regex": "keep", "new_tokens": 5000}
+    extended, _ = repair_tokenizer(source, tmp_path / "job", "Tamil", text, **options)
+    before, after = (diagnose(each, "Tamil", text) for each in (source, extended))
     assert after.above_floor < 0.05 < 1 < before.above_floor
     assert after.pattern_share > 0.9 > before.pattern_share
 
@@ -107,7 +108,9 @@ def test_a_users_own_text_names_its_script_and_is_measured_whole(diagnose, text,
 
 
 def test_a_byte_model_has_nothing_to_repair(tmp_path):
-    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "ByT5Tokenizer"}))
+    (tmp_path / "tokenizer_config.json").write_text(
+        json.dumps({"tokenizer_class": "ByT5Tokenizer"})
+    )
     found = tokmend.diagnose(tmp_path, "Thai")
     assert (found.family, found.recommendation.action) == ("bytes", "nothing-to-repair")
     assert found.characters_per_token < 0.4

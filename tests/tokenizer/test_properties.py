@@ -1,10 +1,18 @@
 """Promises 1 to 4 over arbitrary Unicode, judged by the tokenizers library alone."""
 
 import pytest
+from fontTools import unicodedata as unicode
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.support.repairs import FAMILIES, ids, made_up_text, raw, repair_tokenizer, small_tokenizer
+from tests.support.repairs import (
+    FAMILIES,
+    ids,
+    made_up_text,
+    raw,
+    repair_tokenizer,
+    small_tokenizer,
+)
 from tokmend.scripts.target import resolve_target
 
 TARGETS = {
@@ -30,6 +38,12 @@ def pair(request, tmp_path_factory):
     return raw(source), raw(out), resolve_target(script, language), text
 
 
+def near_blocks(characters):
+    """Code points that differ from one of these in their last byte only. The promise leaves out
+    the unassigned ones among them."""
+    return [chr(64 * row + at) for row in {ord(c) // 64 for c in characters} for at in range(64)]
+
+
 def texts(target, *, with_target):
     """Any character, with weight on those that lie nearest to the target's."""
     own = sorted(target.characters)
@@ -42,7 +56,9 @@ def texts(target, *, with_target):
     if with_target:
         parts.append(st.sampled_from(own[:300]))
     else:
-        parts = [part.filter(lambda text: not target.occurs_in(text)) for part in parts]
+        gaps = {each for each in near_blocks(own) if unicode.script(each) == "Zzzz"}
+        foreign = frozenset({*own, *gaps}).isdisjoint
+        parts = [part.filter(foreign) for part in parts]
     return st.lists(st.one_of(parts), max_size=12).map("".join)
 
 

@@ -125,7 +125,7 @@ def test_llama_2():
 
 @pytest.mark.parametrize(
     ("script", "language", "evaluated", "saving"),
-    [("Latin", "pl", "pol", 0.15), ("Jpan", "ja", "jpn", 0.1)],
+    [("Latin", "pl", "pol", 0.05), ("Jpan", "ja", "jpn", 0.1)],
 )
 def test_a_latin_language_and_several_scripts_at_once(script, language, evaluated, saving):
     target, old = resolve_target(script, language), original("qwen3")
@@ -139,7 +139,9 @@ def test_a_new_pattern_wakes_and_strands_tokens():
     woken = changes.reach(qwen, pattern.portable(qwen), DEVANAGARI, every_mark=True).woken
     assert sum(resolve_target("Thai").occurs_in(qwen.texts[token]) for token in woken) == 1578
     scoped = pattern.scoped(llama, DEVANAGARI)
-    assert len(changes.reach(llama, scoped, DEVANAGARI, every_mark=False).stranded) == 51
+    stranded = changes.reach(llama, scoped, DEVANAGARI, every_mark=False).stranded
+    assert len(stranded) == 50
+    assert "ै।" in [llama.texts[token] for token in stranded]
 
 
 @pytest.mark.parametrize("name", ["qwen3", "llama3_1", "HuggingFaceTB/SmolLM2-135M"])

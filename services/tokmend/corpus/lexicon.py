@@ -3,13 +3,15 @@
 import hashlib
 import math
 import random
+from collections import Counter
+from itertools import pairwise
 
 import orjson
 
 from tokmend import hub
 from tokmend.corpus.split import Split
 from tokmend.corpus.words import FRAGMENT, Words
-from tokmend.scripts.target import Target
+from tokmend.scripts.target import JOINERS, Target
 
 LEXICON = "FacebookAI/xlm-roberta-base"
 _LEAST_PIECES = 200
@@ -29,6 +31,7 @@ def read_lexicon(target: Target) -> Split | None:
     }
     if sum(len(piece.strip()) > 1 for piece in weights) < _LEAST_PIECES:
         return None
+    weights = _with_joiners(weights, " ".join(target.sample))
     scale = _TOTAL_COUNT / sum(weights.values())
     counts = {
         (piece if piece[0] == " " else FRAGMENT + piece).encode(): _rounded(weight * scale)
@@ -43,6 +46,20 @@ def read_lexicon(target: Target) -> Split | None:
         digest=hashlib.sha256(repr(counts).encode()).hexdigest(),
         pruned=False,
     )
+
+
+def _with_joiners(weights: dict[str, float], sample: str) -> dict[str, float]:
+    """XLM-R reads a joiner as a space, so what follows one is listed as a word's start.
+
+    The sample only tells how often each letter stands behind a joiner rather than a space.
+    """
+    pairs = Counter(pairwise(sample))
+    joined = {}
+    for piece, weight in weights.items():
+        for joiner in JOINERS if piece[0] == " " else ():
+            if behind := pairs[joiner, piece[1]]:
+                joined[joiner + piece[1:]] = weight * behind / (behind + pairs[" ", piece[1]])
+    return weights | joined
 
 
 def _rounded(count: float) -> int:

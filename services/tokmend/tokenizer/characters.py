@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 
 import numpy as np
+from fontTools import unicodedata as unicode
 
 from tokmend.corpus.words import Words
 from tokmend.scripts.target import Target
@@ -14,6 +15,7 @@ from tokmend.tokenizer.pretokens import PreTokenizer
 from tokmend.tokenizer.rule import TokenRule
 
 _SMALL_ALPHABET = 400
+_MOSTLY = 2 / 3
 ESSENTIAL = sys.maxsize
 """The gain of a character that would otherwise be lost as the unknown token."""
 
@@ -27,7 +29,8 @@ def missing_characters(
         # Behind an added token such a tokenizer would put a space that was never in the text.
         suspects = set() if cutter.adds_space else _unbuildable(file, target, words, rule)
         uses = _character_counts(words, cutter) if suspects else Counter()
-        return [_whole(each, count) for each, count in uses.most_common() if each in suspects]
+        needed = _beyond_merges(suspects, uses)
+        return [_whole(each, count) for each, count in uses.most_common() if each in needed]
     uses = _character_counts(words, cutter)
     if file.model.get("byte_fallback"):
         missing = target.characters - file.ids.keys()
@@ -61,6 +64,18 @@ def _character_counts(words: Words, cutter: PreTokenizer) -> Counter[str]:
         points = np.frombuffer(cutter.normalize(text).encode("utf-32-le"), "<u4")
         np.add.at(totals, points, count)
     return Counter({chr(point): int(totals[point]) for point in np.flatnonzero(totals)})
+
+
+def _beyond_merges(unbuildable: set[str], uses: Counter[str]) -> set[str]:
+    """An added token cuts its word for good, while merges can take a character's bytes one by one
+    into a neighbour that is whole. So only a script with few such neighbours gets added tokens."""
+    blocked: Counter[str] = Counter()
+    total: Counter[str] = Counter()
+    for character, count in uses.items():
+        total[unicode.script(character)] += count
+        blocked[unicode.script(character)] += count * (character in unbuildable)
+    scripts = {script for script in total if blocked[script] > _MOSTLY * total[script]}
+    return {character for character in unbuildable if unicode.script(character) in scripts}
 
 
 def _unbuildable(file: TokenizerFile, target: Target, words: Words, rule: TokenRule) -> set[str]:

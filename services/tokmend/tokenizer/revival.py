@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import regex
 
@@ -11,6 +11,8 @@ from tokmend.tokenizer.file import Pair, TokenizerFile
 from tokmend.tokenizer.plan import Revival
 from tokmend.tokenizer.pretokens import PreTokenizer
 from tokmend.tokenizer.witness import target_tokens, unreachable
+
+_COVERAGE = 0.997
 
 
 def revive_at_new_ids(file: TokenizerFile, target: Target) -> Revival:
@@ -30,7 +32,7 @@ def revive_in_place(
     dead = _starved(file, target)
     kept = _derivations(file, dead, target)
     recycled = _lowest_first(file, {*dead, *_always_cut(file, target)} - kept.keys())
-    needs = _needs(file, kept) + Counter(wanted.keys())
+    needs = _needs(file, kept) + Counter(_common(wanted))
     users = Counter(part for parts in kept.values() for part in parts)
     while kept and len(recycled) < len(needs) + spare:
         for token in _lowest_first(file, kept):
@@ -40,6 +42,14 @@ def revive_in_place(
                 _release(needs, set(token))
     characters = sorted(needs, key=lambda each: (-wanted.get(each, 0), each))[: len(recycled)]
     return _revival(file, dead, kept, characters), tuple(recycled)
+
+
+def _common(uses: Mapping[str, int]) -> list[str]:
+    """A rarer character saves less than the token that would be given up for it."""
+    ranked = Counter(uses).most_common()
+    enough = _COVERAGE * sum(uses.values())
+    before = accumulate((count for _, count in ranked), initial=0)
+    return [each for (each, _), covered in zip(ranked, before, strict=False) if covered < enough]
 
 
 def _lowest_first(file: TokenizerFile, tokens: Iterable[str]) -> list[str]:

@@ -38,8 +38,7 @@ def _texts(data: bytes, target: Target) -> Iterator[str]:
     if not tail and not start:
         yield text
     firsts = _ending_in(tail, target) if tail else [""]
-    lasts = _likely_first(completions(start), target)[:64] if start else []
-    lasts = lasts or [""]
+    lasts = _starting_with(start, target) if start else [""]
     openings = (*_OPENINGS, *target.letters[:1], *target.letters[-1:], *target.own_marks[-1:])
     if not tail and not start:
         openings = openings[1:]
@@ -58,8 +57,13 @@ def _ending_in(tail: bytes, target: Target) -> list[str]:
     return [character for character in (*rare, *own) if character] or [""]
 
 
-def _likely_first(characters: list[str], target: Target) -> list[str]:
+def _starting_with(start: bytes, target: Target) -> list[str]:
+    """Characters whose first bytes are `start`: one for each byte that can come next."""
+
     def unlikeliness(each: str) -> tuple[bool, ...]:
         return each not in target.characters, each not in target.shared, not each.isalpha()
 
-    return sorted(characters, key=unlikeliness)
+    by_next_byte: dict[int, str] = {}
+    for character in sorted(completions(start), key=unlikeliness):
+        by_next_byte.setdefault(character.encode()[len(start)], character)
+    return list(by_next_byte.values()) or [""]
