@@ -24,7 +24,9 @@ def test_only_the_empty_frame_is_served_without_a_key(settings):
         assert client.post("/page/jobs/job_1/playground", json={"text": "a"}).status_code == 401
 
 
-@pytest.mark.parametrize(("view", "request_type"), [("jobs", JobRequest), ("batches", BatchRequest)])
+@pytest.mark.parametrize(
+    ("view", "request_type"), [("jobs", JobRequest), ("batches", BatchRequest)]
+)
 def test_a_form_offers_every_option(api, view, request_type):
     html = api.get(f"/page/{view}").text
     assert [name for name in request_type.model_fields if f'"{name}"' not in html] == []

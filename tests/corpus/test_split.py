@@ -1,4 +1,5 @@
 import random
+from itertools import pairwise
 from collections import Counter
 
 import pytest
@@ -11,7 +12,7 @@ from tokmend.corpus.split import split_text
 def cut_at_random(text, seed):
     dice, lines = random.Random(seed), text.splitlines(keepends=True)
     edges = [0, *sorted(dice.sample(range(1, len(lines)), 9)), len(lines)]
-    return ["".join(lines[start:end]).encode() for start, end in zip(edges, edges[1:], strict=False)]
+    return ["".join(lines[start:end]).encode() for start, end in pairwise(edges)]
 
 
 def counted(words):
