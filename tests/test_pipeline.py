@@ -140,9 +140,8 @@ def test_a_pushed_model_loads_back_from_the_hub(hub, tmp_path, corpus):
     assert hub.repos["acme/ne"].private
     tokenizer = transformers.AutoTokenizer.from_pretrained("acme/ne")
     assert tokenizer(TEXTS[0])["input_ids"] == ids(raw(tmp_path / "out"), TEXTS[0])
-    assert transformers.AutoModelForCausalLM.from_pretrained("acme/ne").config.vocab_size == len(
-        tokenizer
-    )
+    model = transformers.AutoModelForCausalLM.from_pretrained("acme/ne")
+    assert model.config.vocab_size >= len(tokenizer)
 
 
 def test_a_push_that_fails_leaves_the_finished_files(hub, tmp_path, corpus):

@@ -1,6 +1,6 @@
 import random
-from itertools import pairwise
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
