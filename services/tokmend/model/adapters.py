@@ -1,6 +1,9 @@
 """The parameters that calibration trains, laid over a frozen network and merged at the end."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 from tokmend.model.network import Network
 from tokmend.model.recipe import Recipe
+from tokmend.model.rows import Start
 
 
 class LowRank(nn.Module):
@@ -23,7 +27,7 @@ class LowRank(nn.Module):
 
     def hook(self, _: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
         down, up = self.down.to(output.dtype), self.up.to(output.dtype)
-        inner = arguments[0].flatten(0, -2) @ down.T
+        inner = arguments[0].flatten(0, -2).to(output.dtype) @ down.T
         return torch.addmm(output.flatten(0, -2), inner, up.T).view_as(output)
 
     def change(self) -> Tensor:
@@ -31,46 +35,93 @@ class LowRank(nn.Module):
         return change.T if self.transposed else change
 
 
+class RowChange(nn.Module):
+    """Each row's own change, plus a map of its features that one token's use teaches for all."""
+
+    def __init__(self, features: Tensor, width: int) -> None:
+        super().__init__()
+        self.features = features
+        self.shared = nn.Parameter(torch.zeros(features.shape[1], width))
+        self.own = nn.Parameter(torch.zeros(len(features), width))
+
+    def forward(self, slots: Tensor | slice = slice(None)) -> Tensor:
+        return torch.addmm(self.own[slots], self.features[slots], self.shared)
+
+
 class Adapters(nn.Module):
     """All start at zero, so a network computes the same before its first step."""
 
-    def __init__(self, network: Network, ids: Tensor, recipe: Recipe) -> None:
+    def __init__(self, network: Network, start: Start, recipe: Recipe) -> None:
         super().__init__()
-        self.network = network
-        self.ids = ids.to(network.device.place)
+        self.network, self.ids = network, start.ids
+        self.whitening = start.whitening if start.whitening.numel() else None
         self.layers = _adapted_layers(network, recipe.layer_share)
         self.low_ranks = nn.ModuleList(LowRank(each, recipe.rank) for each in self.layers.values())
-        self.output_rows = nn.Parameter(torch.zeros(len(ids), network.head.weight.shape[1]))
-        self.input_rows = self.output_rows
+        self.inputs = self.outputs = RowChange(start.input_features, start.input_rows.shape[1])
         if not network.tied:
-            self.input_rows = nn.Parameter(torch.zeros(len(ids), network.embedding.weight.shape[1]))
+            self.outputs = RowChange(start.output_features, start.output_rows.shape[1])
         self.to(network.device.place)
         self.slots = torch.full((network.rows,), -1, device=network.device.place)
-        self.slots[self.ids] = torch.arange(len(ids), device=network.device.place)
-        pairs = zip(self.layers.values(), self.low_ranks, strict=True)
-        self._hooks = [layer.register_forward_hook(low_rank.hook) for layer, low_rank in pairs]
-        if len(ids):
-            self._hooks += [
-                each.register_forward_hook(self._embed) for each in _embeddings(network)
-            ]
+        self.slots[self.ids] = torch.arange(len(self.ids), device=network.device.place)
+        self._trains_inputs = recipe.input_rate > 0
+        self._hooks = self._attach()
+
+    def groups(self, recipe: Recipe) -> list[dict[str, Any]]:
+        """The parameters with their peak learning rates."""
+        rates = {self.inputs: recipe.input_rate * _entry_size(self.network.embedding.weight)}
+        plain = recipe.input_rate * _entry_size(self.network.head.weight)
+        rates.setdefault(self.outputs, plain if self.whitening is None else recipe.output_rate)
+        groups = [{"params": list(self.low_ranks.parameters()), "peak": recipe.layer_rate}]
+        for rows, rate in rates.items():
+            groups.append({"params": [rows.own], "peak": rate})
+            groups.append({"params": [rows.shared], "peak": rate * recipe.shared_rate})
+        return groups
+
+    def output_change(self, states: Tensor, rows: Tensor) -> Tensor:
+        """What `rows`, from `self.outputs()`, add to the head's products for the trained ids."""
+        states = states.float()
+        return (states if self.whitening is None else states @ self.whitening) @ rows.T
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """Inside, the network's layers are the original's."""
+        self._detach()
+        try:
+            yield
+        finally:
+            self._hooks = self._attach()
 
     @torch.no_grad()
     def merge(self) -> list[str]:
         """Add everything into the network's own weights, and name those of the layers."""
-        for hook in self._hooks:
-            hook.remove()
+        self._detach()
         for layer, low_rank in zip(self.layers.values(), self.low_ranks, strict=True):
             layer.weight.copy_(layer.weight + low_rank.change())
-        matrices = {self.network.embedding.weight: self.input_rows}
-        for matrix, change in (matrices | {self.network.head.weight: self.output_rows}).items():
+        outputs = self.outputs() if self.whitening is None else self.outputs() @ self.whitening.T
+        matrices = {self.network.embedding.weight: self.inputs(), self.network.head.weight: outputs}
+        for matrix, change in matrices.items():
             matrix[self.ids] = (matrix[self.ids] + change).to(matrix.dtype)
         return list(self.layers)
 
+    def _attach(self) -> list[torch.utils.hooks.RemovableHandle]:
+        pairs = zip(self.layers.values(), self.low_ranks, strict=True)
+        hooks = [layer.register_forward_hook(low_rank.hook) for layer, low_rank in pairs]
+        embeddings = _embeddings(self.network) if len(self.ids) and self._trains_inputs else []
+        return hooks + [each.register_forward_hook(self._embed) for each in embeddings]
+
+    def _detach(self) -> None:
+        for hook in self._hooks:
+            hook.remove()
+
     def _embed(self, module: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
         slots = self.slots[arguments[0]]
-        change = nn.functional.embedding(slots.clamp(min=0), self.input_rows)
+        change = self.inputs(slots.flatten().clamp(min=0)).view_as(output)
         scale = getattr(module, "embed_scale", 1.0)  # Gemma scales inside its embedding.
         return output + (change * (slots >= 0).unsqueeze(-1) * scale).to(output.dtype)
+
+
+def _entry_size(matrix: Tensor) -> float:
+    return float(matrix[:4096].float().std())
 
 
 def _adapted_layers(network: Network, share: float) -> dict[str, nn.Linear]:

@@ -1,28 +1,29 @@
-"""The time that initialising and calibrating share."""
+"""How far a run has come, and how far it may go."""
 
-import time
+from dataclasses import dataclass, field
 
-from tokmend.model.recipe import Recipe
+from tokmend.jobs.request import ControlMatch
 
 
+@dataclass
+class Run:
+    seconds: float = 0.0
+    steps: int = 0
+    tokens: int = 0
+    target_bytes: int = 0
+    losses: list[tuple[float, float]] = field(default_factory=list)
+    kept_step: int = 0
+    kept_loss: float | None = None
+    ngram_weight: float = 0.0
+
+    def spent(self, unit: ControlMatch) -> float:
+        return {"time": self.seconds, "steps": self.steps, "bytes": self.target_bytes}[unit]
+
+
+@dataclass(frozen=True)
 class Budget:
-    def __init__(self, seconds: float, recipe: Recipe, spent: float = 0.0) -> None:
-        self.seconds = seconds
-        self._now = time.monotonic if recipe.clock == "wall" else time.process_time
-        self._start = self._now() - spent
+    unit: ControlMatch
+    amount: float
 
-    @property
-    def spent(self) -> float:
-        return self._now() - self._start
-
-    @property
-    def left(self) -> float:
-        return self.seconds - self.spent
-
-    @property
-    def fraction(self) -> float:
-        return min(self.spent / self.seconds, 1.0) if self.seconds else 1.0
-
-    def charge(self, seconds: float) -> None:
-        """Count the time of an earlier attempt."""
-        self._start -= seconds
+    def fraction(self, run: Run) -> float:
+        return min(run.spent(self.unit) / self.amount, 1.0) if self.amount else 1.0

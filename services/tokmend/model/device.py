@@ -1,14 +1,14 @@
 """The device that the model stages run on, and all that differs between CUDA, MPS and the CPU."""
 
+import ctypes
 import gc
+import platform
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 
-_BUDGET_SECONDS_PER_PARAMETER = {"cpu": 180 / 135e6, "mps": 120 / 135e6, "cuda": 3600 / 8e9}
-_LEAST_BUDGET_SECONDS, _MOST_BUDGET_SECONDS = 120, 4 * 3600
-_TOY_PARAMETERS, _TOY_BUDGET_SECONDS = 5e6, 5
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -25,17 +25,12 @@ class Device:
         if torch.backends.mps.is_available():
             has_bf16 = torch.backends.mps.is_macos_or_newer(14, 0)
             return cls(torch.device("mps"), torch.bfloat16 if has_bf16 else torch.float32)
+        _keep_freed_memory()
         return cls(torch.device("cpu"), torch.float32)
 
     @property
     def is_cpu(self) -> bool:
         return self.place.type == "cpu"
-
-    def default_budget_seconds(self, parameters: int) -> float:
-        if parameters < _TOY_PARAMETERS:
-            return _TOY_BUDGET_SECONDS
-        seconds = parameters * _BUDGET_SECONDS_PER_PARAMETER[self.place.type]
-        return round(min(max(seconds, _LEAST_BUDGET_SECONDS), _MOST_BUDGET_SECONDS), -1)
 
     def release_memory(self) -> None:
         gc.collect()
@@ -47,3 +42,11 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA has an exception of its own for it."""
     phrases = ("out of memory", "can't allocate memory")
     return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc gives each step's tensors back to the kernel, which clears them again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)

@@ -2,58 +2,104 @@
 
 from pathlib import Path
 
-from tokmend.model import passages
+from tokmend.model.calibrate import CHECKPOINT, CONTROL_SCORES, ControlScores
+from tokmend.model.chat import Chat
+from tokmend.model.chat_checks import check_chat
 from tokmend.model.check import header_faults, loaded_fault, promise
 from tokmend.model.device import Device
+from tokmend.model.generation import measure_generation, openings
+from tokmend.model.held_out import HeldOut, held_out
+from tokmend.model.initialize import REPLAY
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.network import Network
 from tokmend.model.objective import Objective
 from tokmend.model.probe import differ, load_probe, probe
-from tokmend.model.replay import GENERATED, write_english
-from tokmend.model.score import change_interval, score
+from tokmend.model.replay import Replay
+from tokmend.model.score import Scores, change_interval, score
+from tokmend.model.speed import writing_speed
+from tokmend.model.verdict import judge
+from tokmend.model.workload import Workload, workload_for
 from tokmend.progress import Progress
-from tokmend.report.quality import Evaluation, Loss
+from tokmend.report.quality import ChatCheck, Evaluation, Loss, Sample, Speed
 from tokmend.report.tokenizer import PromiseCheck
+
+_TIMED_PROMPT_BYTES = 24
 
 
 def evaluate(
     inputs: ModelInputs, initialized: Path, calibrated: Path, progress: Progress
 ) -> tuple[Evaluation, PromiseCheck]:
     progress("loading the models", 0)
-    device, texts = Device.best(), inputs.texts
-    old, new = Network.load(inputs.source, device), Network.load(calibrated / "checkpoint", device)
-    old_objective = Objective(old, inputs.old_tokenizer)
-    new_objective = Objective(new, inputs.tokenizer / "tokenizer.json")
-    fault = next(header_faults(new.stored, old.stored, new_objective.vocabulary_size), None)
-    fault = fault or loaded_fault(new)
-    if fault is None and differ(load_probe(calibrated), probe(new)):
-        fault = "the logits changed in a reload"
-    english = (
-        passages.read_lines(texts.english)[:200]
-        if texts.english
-        else write_english(old, old_objective, 32, 48, inputs.seed + 1)
+    device = Device.best()
+    old = Objective(Network.load(inputs.source, device), inputs.old_tokenizer)
+    new = Objective(
+        Network.load(calibrated / CHECKPOINT, device), inputs.tokenizer / "tokenizer.json"
     )
+    weights_match = promise(_fault(old, new, calibrated))
+    work = workload_for(device, old.network.parameters)
+    texts = held_out(inputs.texts, Replay.read(initialized / REPLAY), old.network, work)
+    file = calibrated / CONTROL_SCORES
+    control = ControlScores.read(file).scores if file.exists() else {}
     losses = []
-    for name, source, lines in (
-        ("target", texts.held_out_source, passages.read_lines(texts.held_out)),
-        ("english", texts.english_source or GENERATED, english),
-    ):
-        progress(f"scoring {name} text", len(losses) / 2)
-        if chosen := passages.spread(list(passages.cut(lines, 400)), 16_000):
-            before, after = score(old, old_objective, chosen), score(new, new_objective, chosen)
-            losses.append(
-                Loss(
-                    text=name,
-                    source=source,
-                    bytes=sum(before.bytes),
-                    before=before.bits_per_byte,
-                    after=after.bits_per_byte,
-                    change_interval=change_interval(before, after),
-                )
-            )
-    interval = next((loss.change_interval for loss in losses if loss.text == "target"), None)
-    verdict, explanation = "unmeasured", "There is too little held-out text to tell."
-    if interval:
-        verdict = "better" if interval[1] < 0 else "worse" if interval[0] > 0 else "even"
-        explanation = f"Bits per byte changed by {interval[0]:+.1%} to {interval[1]:+.1%}."
-    return Evaluation(verdict=verdict, explanation=explanation, losses=losses), promise(fault)
+    for index, text in enumerate(texts):
+        progress(f"scoring {text.name} text", 0.05 + 0.5 * index / len(texts))
+        losses.append(_loss(text, old, new, control.get(text.name)))
+
+    target = next((text.passages for text in texts if text.name == "target"), [])
+    generation, samples, speeds = None, tuple[Sample, ...](), tuple[Speed, ...]()
+    if old.kind == "causal" and target:
+        progress("generating", 0.55)
+        generation, samples = measure_generation(old, new, target, inputs, work)
+        progress("timing", 0.75)
+        speeds = _speeds(old, new, texts, work)
+    checks = tuple[ChatCheck, ...]()
+    if chat := Chat.find(inputs.tokenizer, old):
+        progress("chatting", 0.9)
+        questions = openings(target, work.samples) if target else []
+        checks = check_chat(chat, old, new, questions, 2 * work.sample_tokens)
+    verdict, explanation = judge(losses, generation, checks, inputs.margins)
+    evaluation = Evaluation(
+        verdict=verdict,
+        explanation=explanation,
+        losses=tuple(losses),
+        speeds=speeds,
+        samples=samples,
+        generation=generation,
+        chat=checks,
+        margins=inputs.margins,
+    )
+    return evaluation, weights_match
+
+
+def _fault(old: Objective, new: Objective, calibrated: Path) -> str | None:
+    faults = header_faults(new.network.stored, old.network.stored, new.vocabulary_size)
+    fault = next(faults, None) or loaded_fault(new.network)
+    if fault is None and differ(load_probe(calibrated), probe(new.network)):
+        return "the logits changed in a reload"
+    return fault
+
+
+def _loss(text: HeldOut, old: Objective, new: Objective, control: Scores | None) -> Loss:
+    before, after = score(old, text.passages), score(new, text.passages)
+    return Loss(
+        text=text.name,
+        source=text.source,
+        bytes=sum(before.bytes),
+        before=before.bits_per_byte,
+        after=after.bits_per_byte,
+        change_interval=change_interval(before, after),
+        control=control.bits_per_byte if control else None,
+        control_interval=change_interval(control, after) if control else None,
+    )
+
+
+def _speeds(
+    old: Objective, new: Objective, texts: list[HeldOut], work: Workload
+) -> tuple[Speed, ...]:
+    speeds = []
+    for text in texts:
+        if text.name != "code":
+            prompts = openings(text.passages, work.timed_rounds, _TIMED_PROMPT_BYTES)
+            speed = writing_speed(old, new, prompts, work.sample_tokens)
+            speeds.append(Speed(text=text.name, before=speed.before, after=speed.after))
+    return tuple(speeds)

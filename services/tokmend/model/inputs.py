@@ -45,3 +45,8 @@ class ModelInputs:
     recipe: Recipe = field(default_factory=Recipe)
     control_match: ControlMatch = "time"
     margins: Margins = field(default_factory=lambda: Margins.of(JobOptions()))
+    processes: int | None = None
+    """How many train together. The default is one for each GPU."""
+
+    def seconds(self, default: float) -> float:
+        return default if self.budget_seconds is None else self.budget_seconds

@@ -38,8 +38,9 @@ class Batch:
 class Objective:
     """Turns text into examples for one network and one tokenizer."""
 
-    def __init__(self, network: Network, tokenizer_file: Path) -> None:
-        self.kind = network.kind
+    def __init__(self, network: Network, tokenizer_file: Path, turn_end: int | None = None) -> None:
+        """Some training lines end in a chat model's `turn_end`, so that its turns still end."""
+        self.network, self.kind, self._turn_end = network, network.kind, turn_end
         self.tokenizer = Tokenizer.from_file(str(tokenizer_file))
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
@@ -82,6 +83,11 @@ class Objective:
             return self._packed(shuffled(), length)
         return (self.example(text, rng.getrandbits(32)) for text in cut(shuffled(), 3 * length))
 
+    def running_text(self, lines: Sequence[str]) -> Tensor:
+        """The ids of all the lines, one after another."""
+        blocks = (lines[start : start + 2000] for start in range(0, len(lines), 2000))
+        return torch.cat([torch.tensor(self._lines(block)) for block in blocks])
+
     def collate(self, examples: Sequence[Example]) -> Batch:
         inputs = {"input_ids": self._padded([example.ids for example in examples], 0)}
         if self.kind != "causal":  # A causal model never looks at the padding on its right.
@@ -94,10 +100,20 @@ class Objective:
         """Full rows that begin as scored text does: with the prefix, then the start of a line."""
         ids: list[int] = []
         for line in lines:
-            ids += self.encode(line + "\n") or [self.prefix]
+            ids += self._lines([line])
             while len(ids) >= length:
-                yield Example([self.prefix, *ids[: length - 1]], ids[:length])
+                size = len(self.tokenizer.decode(ids[:length]).encode())
+                yield Example([self.prefix, *ids[: length - 1]], ids[:length], scored_bytes=size)
                 ids = ids[length:] if len(ids) >= 1.5 * length else []
+
+    def _lines(self, lines: Sequence[str]) -> list[int]:
+        ends = [None if len(line) % 2 else self._turn_end for line in lines]
+        texts = [line + "\n" * (end is None) for line, end in zip(lines, ends, strict=True)]
+        encodings = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        ids = []
+        for encoding, end in zip(encodings, ends, strict=True):
+            ids += encoding.ids if end is None else [*encoding.ids, end]
+        return ids or [self.prefix]
 
     def _arrange(
         self, ids: list[int], scored: list[bool]

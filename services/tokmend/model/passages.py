@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 CODE_SOURCE = "Python's standard library"
-_CODE_MODULES = ("heapq", "fnmatch", "shlex", "sched", "netrc", "graphlib", "queue", "tabnanny")
+REPLAYED_MODULES = ("argparse", "calendar", "configparser", "csv", "textwrap", "smtplib", "pprint")
+SCORED_MODULES = ("heapq", "fnmatch", "shlex", "sched", "netrc", "graphlib", "queue", "tabnanny")
 
 
 def read_lines(path: Path) -> list[str]:
@@ -40,8 +41,8 @@ def size(texts: Iterable[str]) -> int:
     return sum(len(text.encode()) for text in texts)
 
 
-def code_passages(most_bytes: int) -> list[str]:
-    specs = (importlib.util.find_spec(name) for name in _CODE_MODULES)
+def code_passages(modules: Iterable[str], most_bytes: int) -> list[str]:
+    specs = (importlib.util.find_spec(name) for name in modules)
     paths = [Path(spec.origin) for spec in specs if spec and spec.origin]
     sources = [path.read_text("utf-8") for path in paths if path.suffix == ".py" and path.is_file()]
     return list(cut(sources, most_bytes, at="\n"))

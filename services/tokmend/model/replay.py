@@ -1,43 +1,94 @@
 """English for replay and evaluation, written by the original model where there is no other."""
 
-import torch
+from typing import Self
 
-from tokmend.model.network import Network
+from tokmend.model import passages
+from tokmend.model.chat import Chat
+from tokmend.model.inputs import ModelInputs
 from tokmend.model.objective import Objective
+from tokmend.model.workload import Workload
+from tokmend.model.writing import Sampling, write
+from tokmend.record import Record
 from tokmend.scripts.languages import english
 
 GENERATED = "text that the original model wrote"
 BUILT_IN = "the built-in English sample"
 
+_HELD_OUT_SHARE, _MOST_HELD_OUT_LINES, _MOST_REPLAY_BYTES = 0.3, 2000, 8_000_000
 _OPENINGS = (
     "The", "In", "A", "On", "He", "She", "It", "We", "They", "But", "After", "When", "Police",
-    "Officials", "Last", "This", "There", '"I', "According", "How", "You", "def", "import", "If",
-    "Mr", "For", "At", "One", "As", "Some", "What", "class",
+    "Officials", "Last", "This", "There", "I", "According", "How", "You", "If", "Mr", "For", "At",
+    "One", "As", "Some", "What",
 )  # fmt: skip
+_QUESTIONS = (
+    "Give me one tip for sleeping better.",
+    "Which planet is the largest?",
+    "Write a Python function that reverses a string.",
+    'Turn this into JSON with the keys "title" and "year": Dune came out in 1965.',
+    "Thank you, that was helpful!",
+    "What is 12 times 4?",
+    "Rewrite this politely: send me the file now.",
+    'You can call {"name": "search", "arguments": {"query": "..."}}. Look up the price of tea.',
+    "Is a whale a fish? Answer briefly.",
+    "Summarise this: The meeting was moved to Friday because the manager was ill.",
+    "Translate 'good morning' into Spanish.",
+    "Good evening! Who are you?",
+    "List three fruits.",
+    "In which year did the Second World War end?",
+    "What does a thermometer measure?",
+    "Write two lines of verse about rain.",
+)
 
 
-@torch.no_grad()
-def write_english(
-    network: Network, objective: Objective, passages: int, tokens: int, seed: int
-) -> list[str]:
-    """Plain samples of the model's own distribution. Only a causal model can write any."""
-    if network.kind != "causal":
-        return list(english().sample)
-    openings = [_OPENINGS[index % len(_OPENINGS)] for index in range(passages)]
-    rows = [[objective.prefix, *objective.encode(opening)[:1]] for opening in openings]
-    prompts = torch.tensor(rows, device=network.device.place)
-    torch.manual_seed(seed)
-    written = network.module.generate(
-        prompts,
-        attention_mask=torch.ones_like(prompts),
-        max_new_tokens=tokens,
-        do_sample=True,
-        top_k=200,
-        top_p=1.0,
-        temperature=1.0,
-        repetition_penalty=1.0,
-        pad_token_id=objective.prefix,
-        use_cache=True,
+class Replay(Record):
+    """Text on which the model must stay as it was."""
+
+    english: list[str]
+    held_out_english: list[str]
+    source: str
+    conversations: list[list[int]] = []
+    """A chat model's own answers, each after its rendered question."""
+    turn_end: int | None = None
+
+    @classmethod
+    def gather(cls, inputs: ModelInputs, original: Objective, work: Workload) -> Self:
+        lines, source = _english(inputs, original, work)
+        held_out = min(int(len(lines) * _HELD_OUT_SHARE) + 1, _MOST_HELD_OUT_LINES)
+        unseen = set(lines[:held_out])
+        replayed = [line for line in lines[held_out:] if line not in unseen] or list(
+            english().sample
+        )
+        conversations = []
+        if chat := Chat.find(inputs.tokenizer, original):
+            answers = chat.answers(original, _QUESTIONS, 2 * work.sample_tokens)
+            prompts = chat.prompts(original, _QUESTIONS)
+            longest = original.network.context_tokens
+            conversations = [(a + b)[-longest:] for a, b in zip(prompts, answers, strict=True)]
+        return cls(
+            english=passages.spread(replayed, _MOST_REPLAY_BYTES),
+            held_out_english=lines[:held_out],
+            source=source,
+            conversations=conversations,
+            turn_end=chat and chat.turn_end,
+        )
+
+
+def _english(inputs: ModelInputs, original: Objective, work: Workload) -> tuple[list[str], str]:
+    texts = inputs.texts
+    if texts.english and texts.english_source and (lines := passages.read_lines(texts.english)):
+        return lines, texts.english_source
+    if original.kind == "causal" and (lines := _written(original, work, inputs.seed)):
+        return lines, GENERATED
+    return list(english().sample), BUILT_IN
+
+
+def _written(original: Objective, work: Workload, seed: int) -> list[str]:
+    """Nearly plain samples of the model's own distribution."""
+    openings = [_OPENINGS[index % len(_OPENINGS)] for index in range(8 * work.samples)]
+    prompts = [[original.prefix, *original.encode(opening)] for opening in openings]
+    sampling = Sampling(seed, top_k=200, temperature=1.0)
+    written = write(original, prompts, 2 * work.sample_tokens, sampling)
+    texts = original.tokenizer.decode_batch(
+        [a[1:] + b for a, b in zip(prompts, written, strict=True)]
     )
-    texts = objective.tokenizer.decode_batch(written[:, 1:].tolist())
     return [text for text in (text.replace("\ufffd", "").strip() for text in texts) if text]

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from tokmend.model.network import Network
 from tokmend.model.objective import IGNORED, Example, Objective
 
 BOOTSTRAP_DRAWS = 2000
@@ -29,8 +28,9 @@ class Scores:
 
 
 @torch.no_grad()
-def score(network: Network, objective: Objective, passages: Sequence[str]) -> Scores:
+def score(objective: Objective, passages: Sequence[str]) -> Scores:
     """Scores with the model's own forward pass, as its users run it."""
+    network = objective.network
     examples = [objective.example(text, seed) for seed, text in enumerate(passages)]
     bits = _spelling_bits(passages, examples)
     for group in groups(examples, min(_TOKENS_AT_ONCE, _LOGITS_AT_ONCE // network.rows)):

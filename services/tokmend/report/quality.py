@@ -6,6 +6,7 @@ from tokmend.jobs.request import ControlMatch, JobOptions
 from tokmend.record import Record
 
 Verdict = Literal["better", "even", "worse", "unmeasured", "tokenizer-only"]
+TextName = Literal["target", "english", "code"]
 
 
 class Initialization(Record):
@@ -47,7 +48,7 @@ class Calibration(Record):
 class Loss(Record):
     """Bits per byte on one held-out text."""
 
-    text: Literal["target", "english", "code"]
+    text: TextName
     source: str
     bytes: int
     before: float

@@ -32,7 +32,14 @@ def initialize(workspace: Workspace) -> None:
 def calibrate(workspace: Workspace) -> None:
     initialized, out = workspace.artifacts("initialize"), workspace.out
     with _inputs(Earlier(workspace)) as inputs:
-        calibration = train(inputs, initialized, out, workspace.checkpoints, workspace.progress)
+        calibration = train(
+            inputs,
+            initialized,
+            out,
+            workspace.checkpoints,
+            workspace.progress,
+            workspace.sync_checkpoints,
+        )
     calibration.write(out / layout.RESULT)
 
 

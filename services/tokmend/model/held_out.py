@@ -1,0 +1,33 @@
+"""The passages that every model of a job is scored on."""
+
+from dataclasses import dataclass
+
+from tokmend.model import passages
+from tokmend.model.inputs import Texts
+from tokmend.model.network import Network
+from tokmend.model.replay import Replay
+from tokmend.model.workload import Workload
+from tokmend.report.quality import TextName
+
+PASSAGE_BYTES = 400
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    name: TextName
+    source: str
+    passages: list[str]
+
+
+def held_out(texts: Texts, replay: Replay, network: Network, work: Workload) -> list[HeldOut]:
+    """Cut by bytes alone, and short enough to fit the context at one token a byte."""
+    most, size = min(PASSAGE_BYTES, network.context_tokens - 8), work.held_out_bytes
+    target = list(passages.cut(passages.read_lines(texts.held_out), most))
+    english = list(passages.cut(replay.held_out_english, most))
+    code = passages.code_passages(passages.SCORED_MODULES, most)
+    found = [
+        HeldOut("target", texts.held_out_source, passages.spread(target, size)),
+        HeldOut("english", replay.source, passages.spread(english, size * 3 // 4)),
+        HeldOut("code", passages.CODE_SOURCE, passages.spread(code, size // 2)),
+    ]
+    return [each for each in found if each.passages]

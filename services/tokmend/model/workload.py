@@ -1,0 +1,73 @@
+"""How much work each part of a job does, by the device and the size of the model."""
+
+from dataclasses import dataclass, replace
+
+from tokmend.model.device import Device
+
+_BUDGET_SECONDS_PER_PARAMETER = {"cpu": 180 / 135e6, "mps": 120 / 135e6, "cuda": 3600 / 8e9}
+_LEAST_BUDGET_SECONDS, _MOST_BUDGET_SECONDS = 120, 4 * 3600
+_TOY_PARAMETERS = 5e6
+
+
+@dataclass(frozen=True)
+class Workload:
+    default_budget_seconds: float
+    row_tokens: int
+    target_rows: int
+    """In one step, on one device."""
+    replay_rows: int
+    validation_rows: int
+    logits_at_once: int
+    held_out_bytes: int
+    """Of each text."""
+    samples: int
+    sample_tokens: int
+    timed_rounds: int
+
+
+_CPU = Workload(
+    default_budget_seconds=0,
+    row_tokens=64,
+    target_rows=5,
+    replay_rows=1,
+    validation_rows=16,
+    logits_at_once=7_000_000,
+    held_out_bytes=16_000,
+    samples=8,
+    sample_tokens=32,
+    timed_rounds=3,
+)
+_WORKLOADS = {
+    "cpu": _CPU,
+    "mps": replace(_CPU, row_tokens=128, target_rows=8, replay_rows=2, logits_at_once=30_000_000),
+    "cuda": Workload(
+        default_budget_seconds=0,
+        row_tokens=512,
+        target_rows=12,
+        replay_rows=4,
+        validation_rows=32,
+        logits_at_once=150_000_000,
+        held_out_bytes=250_000,
+        samples=32,
+        sample_tokens=64,
+        timed_rounds=5,
+    ),
+}
+_TOY = replace(
+    _CPU,
+    default_budget_seconds=5,
+    row_tokens=32,
+    validation_rows=4,
+    held_out_bytes=4000,
+    samples=4,
+    sample_tokens=6,
+    timed_rounds=1,
+)
+
+
+def workload_for(device: Device, parameters: int) -> Workload:
+    if parameters < _TOY_PARAMETERS:
+        return _TOY
+    seconds = parameters * _BUDGET_SECONDS_PER_PARAMETER[device.place.type]
+    seconds = round(min(max(seconds, _LEAST_BUDGET_SECONDS), _MOST_BUDGET_SECONDS), -1)
+    return replace(_WORKLOADS[device.place.type], default_budget_seconds=seconds)
