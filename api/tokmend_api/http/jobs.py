@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Annotated
 
+import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -15,6 +16,12 @@ from tokmend_api.http.dependencies import BackendDep, IdempotencyKey
 from tokmend_api.schemas import JobDetail, JobPage
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+
+class _Json(Response):
+    """For the busiest routes: FastAPI would validate a model again, in a second thread."""
+
+    media_type = "application/json"
 
 
 class Submission(JobRequest):
@@ -36,14 +43,13 @@ class Approval(BaseModel):
     """The repo to create, where the request named none or another."""
 
 
-@router.post("", status_code=202)
+@router.post("", status_code=202, response_model=JobDetail)
 def submit_job(
     body: Submission,
     backend: BackendDep,
     request: Request,
-    response: Response,
     idempotency_key: IdempotencyKey = None,
-) -> JobDetail:
+) -> Response:
     """Queue a repair, or with `"kind": "diagnose"` only a diagnosis."""
     job = backend.submit(
         JobRequest(**body.model_dump(exclude={"webhook"})),
@@ -51,25 +57,25 @@ def submit_job(
         webhook=body.webhook,
     )
     request.state.job_id = job.id
-    response.headers["Location"] = f"{router.prefix}/{job.id}"
-    return _detail(backend, job)
+    location = {"Location": f"{router.prefix}/{job.id}"}
+    return _Json(_detail(backend, job).model_dump_json(), 202, location)
 
 
-@router.get("")
+@router.get("", response_model=JobPage)
 def list_jobs(
     backend: BackendDep,
     after: Annotated[str | None, Query(description="The last id of the page before.")] = None,
     limit: Annotated[int, Query(ge=1, le=100)] = 20,
     status: Status | None = None,
-) -> JobPage:
+) -> Response:
     """Jobs from the newest down, without their results."""
-    jobs, has_more = backend.jobs.page(limit=limit, after=after, status=status)
-    return JobPage(data=tuple(jobs), has_more=has_more)
+    jobs, has_more = backend.jobs.raw_page(limit=limit, after=after, status=status)
+    return _Json(orjson.dumps({"data": jobs, "has_more": has_more}))
 
 
-@router.get("/{job_id}")
-def get_job(job_id: str, backend: BackendDep) -> JobDetail:
-    return _detail(backend, backend.jobs.get(job_id))
+@router.get("/{job_id}", response_model=JobDetail)
+def get_job(job_id: str, backend: BackendDep) -> Response:
+    return _Json(_detail(backend, backend.jobs.get(job_id)).model_dump_json())
 
 
 @router.post("/{job_id}/cancel")

@@ -55,7 +55,9 @@ class JobCollector(Collector):
             labels=["job_id", "stage"],
         )
         for job in self._jobs.page(limit=MOST_RUNNING_JOBS, status="running")[0]:
-            metric.add_metric([job.id, job.run.name], job.progress.fraction if job.progress else 0)
+            metric.add_metric(
+                [job.id, job.stage or ""], job.progress.fraction if job.progress else 0
+            )
         return metric
 
 

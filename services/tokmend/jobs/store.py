@@ -4,14 +4,17 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import cast, get_args
 
+import orjson
+
 from tokmend.jobs.chores import add_chore
 from tokmend.jobs.connection import Redis, key, server_time
 from tokmend.jobs.errors import NotFoundError
-from tokmend.jobs.job import FINISHED, Event, EventType, Job, Status
+from tokmend.jobs.job import FINISHED, Event, EventType, Job, JobSummary, Status
 from tokmend.report import Outcome
 from tokmend.stage import Queue
 
 Transition = Callable[[Job, datetime], Job]
+_WORKERS_FIELDS = Job.model_fields.keys() - JobSummary.model_fields.keys()
 
 
 class JobStore:
@@ -20,17 +23,17 @@ class JobStore:
 
     def create(self, job: Job, idempotency_key: str | None = None) -> Job:
         """Store a new job, or return the one that was created with the same key."""
-        marker = key("idempotency", idempotency_key) if idempotency_key else key("job", job.id)
+        markers = [key("idempotency", idempotency_key)] if idempotency_key else []
 
         def write(pipe: Redis) -> Job:
-            if taken := pipe.get(marker):
-                return self.get(taken if idempotency_key else job.id)
+            if taken := markers and pipe.get(*markers):
+                return self.get(taken)
             pipe.multi()
-            if idempotency_key:
+            for marker in markers:
                 pipe.set(marker, job.id)
             return _save(pipe, None, job, job.created_at)
 
-        return cast(Job, self._redis.transaction(write, marker, value_from_callable=True))
+        return cast(Job, self._redis.transaction(write, *markers, value_from_callable=True))
 
     def update(self, job_id: str, transition: Transition, result: Outcome | None = None) -> Job:
         """Apply a transition to the latest record, again if another writer got there first."""
@@ -53,8 +56,7 @@ class JobStore:
         return _parse(job_id, self._redis.get(key("job", job_id)))
 
     def get_many(self, job_ids: Sequence[str]) -> list[Job]:
-        texts = self._redis.mget([key("job", job_id) for job_id in job_ids]) if job_ids else []
-        return [_parse(job_id, text) for job_id, text in zip(job_ids, texts, strict=True)]
+        return list(map(_parse, job_ids, self._texts(job_ids)))
 
     def find(self, idempotency_key: str) -> Job | None:
         job_id = self._redis.get(key("idempotency", idempotency_key))
@@ -66,12 +68,22 @@ class JobStore:
 
     def page(
         self, *, limit: int, after: str | None = None, status: Status | None = None
-    ) -> tuple[list[Job], bool]:
+    ) -> tuple[list[JobSummary], bool]:
         """Jobs from the newest down, and whether there are more."""
+        summaries, has_more = self.raw_page(limit=limit, after=after, status=status)
+        return [JobSummary.model_validate(each) for each in summaries], has_more
+
+    def raw_page(
+        self, *, limit: int, after: str | None, status: Status | None
+    ) -> tuple[list[dict[str, object]], bool]:
+        """The same as plain JSON values, which spares a listing most of its work."""
         index = key("jobs", status) if status else key("jobs")
         ids = self._redis.zrevrangebylex(index, f"({after}" if after else "+", "-", 0, limit + 1)
-        jobs = self.get_many(ids[:limit])
-        return [job for job in jobs if status in (None, job.status)], len(ids) > limit
+        records = list(map(orjson.loads, self._texts(ids[:limit])))
+        for record in records:
+            for name in _WORKERS_FIELDS:
+                record.pop(name, None)
+        return [each for each in records if status in (None, each["status"])], len(ids) > limit
 
     def of_batch(self, batch_id: str) -> list[Job]:
         """A batch's jobs, oldest first."""
@@ -104,6 +116,9 @@ class JobStore:
     def finished_before(self, days: float) -> list[str]:
         """Old jobs that still have artifacts."""
         return self._older("expirable", seconds=days * 86_400)
+
+    def _texts(self, job_ids: Sequence[str]) -> list[str]:
+        return list(self._redis.mget([key("job", each) for each in job_ids])) if job_ids else []
 
     def _older(self, index: str, seconds: float) -> list[str]:
         latest = server_time(self._redis).timestamp() - seconds
