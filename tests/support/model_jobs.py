@@ -1,17 +1,26 @@
 """The three model stages on their own, with a tokenizer repair made of whole words."""
 
 import random
+import shutil
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from tokenizers import Tokenizer
 
-from tests.support.tiny_models import ENGLISH
+from tests.support.tiny_models import ENGLISH, tiny_model
+from tokmend.model.budget import Budget
 from tokmend.model.calibrate import calibrate
+from tokmend.model.course import Course
+from tokmend.model.device import Device
 from tokmend.model.evaluate import evaluate
-from tokmend.model.initialize import initialize
+from tokmend.model.initialize import initialize, open_initialized
 from tokmend.model.inputs import ModelInputs, Texts
+from tokmend.model.launch import follow
+from tokmend.model.learner import Learner
+from tokmend.model.snapshot import Snapshot
+from tokmend.model.team import Team
 from tokmend.progress import silent
 from tokmend.report.tokenizer import NewToken, NewTokens
 
@@ -35,8 +44,7 @@ def model_inputs(folder, source, *, held_out=60, english=True, real_text=True, *
     old, new = (Tokenizer.from_file(str(source / "tokenizer.json")) for _ in range(2))
     new.add_tokens(list(WORDS))
     new.save(str(folder / "tokenizer" / "tokenizer.json"))
-    for name in ("tokenizer_config.json",):
-        (folder / "tokenizer" / name).write_bytes((source / name).read_bytes())
+    shutil.copy(source / "tokenizer_config.json", folder / "tokenizer")
     train = sentences(400)
     counts = Counter(i for each in new.encode_batch(train) for i in each.ids)
     tokens = [
@@ -102,8 +110,24 @@ class Stages:
 
     def finish(self):
         """The checkpoint with its tokenizer beside it, as it is published."""
-        self.initialize()
-        self.calibrate()
-        for path in self.inputs.tokenizer.iterdir():
-            (self.checkpoint / path.name).write_bytes(path.read_bytes())
-        return self.checkpoint
+        self.initialization, self.calibration = self.initialize(), self.calibrate()
+        return shutil.copytree(self.inputs.tokenizer, self.checkpoint, dirs_exist_ok=True)
+
+    def course(self, steps):
+        """Training that is counted in steps, and so is the same on a busy machine."""
+        return Course(self.inputs, self.folder / "initialized", Budget("steps", steps))
+
+    def train(self, steps, progress=silent, name="run"):
+        snapshot = Snapshot(self.folder / "checkpoints" / name)
+        return follow(self.course(steps), snapshot, progress)
+
+    def learner(self):
+        grown, start = open_initialized(self.inputs, self.folder / "initialized", Device.best())
+        torch.manual_seed(0)
+        return Learner(grown.material, start, start.ids[:0], self.inputs.recipe, Team())
+
+
+def tiny_stages(folder, architecture="llama", model=None, **fields):
+    """`model` has options for `tiny_model`, and `fields` for `model_inputs`."""
+    source = tiny_model(folder / "source", architecture, **(model or {}))
+    return Stages(model_inputs(folder, source, **fields), folder)

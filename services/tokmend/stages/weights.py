@@ -24,14 +24,14 @@ from tokmend.stages.texts import read_texts
 
 def initialize(workspace: Workspace) -> None:
     earlier = Earlier(workspace)
-    with _inputs(earlier) as inputs:
+    with model_inputs(earlier) as inputs:
         _check_loading_before_training(earlier, inputs)
         fill_rows(inputs, workspace.out, workspace.progress).write(workspace.out / layout.RESULT)
 
 
 def calibrate(workspace: Workspace) -> None:
     initialized, out = workspace.artifacts("initialize"), workspace.out
-    with _inputs(Earlier(workspace)) as inputs:
+    with model_inputs(Earlier(workspace)) as inputs:
         calibration = train(
             inputs,
             initialized,
@@ -45,7 +45,7 @@ def calibrate(workspace: Workspace) -> None:
 
 def evaluate(workspace: Workspace) -> None:
     initialized, calibrated = workspace.artifacts("initialize"), workspace.artifacts("calibrate")
-    with _inputs(Earlier(workspace)) as inputs:
+    with model_inputs(Earlier(workspace)) as inputs:
         evaluation, weights_match = measure(inputs, initialized, calibrated, workspace.progress)
     require_kept([weights_match])
     evaluation.write(workspace.out / layout.RESULT)
@@ -53,7 +53,7 @@ def evaluate(workspace: Workspace) -> None:
 
 
 @contextmanager
-def _inputs(earlier: Earlier) -> Iterator[ModelInputs]:
+def model_inputs(earlier: Earlier) -> Iterator[ModelInputs]:
     request = earlier.workspace.request
     earlier.workspace.progress("fetching the weights", 0)
     source = fetch_weights(earlier.diagnosis.source)

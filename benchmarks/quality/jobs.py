@@ -1,0 +1,110 @@
+"""Repair jobs whose stages stay on the disk, so that none is run twice."""
+
+import hashlib
+import multiprocessing
+import resource
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from benchmarks.rebuild.texts import ROOT, SHARED
+from tokmend import pipeline
+from tokmend.jobs.request import JobRequest
+from tokmend.model.inputs import ModelInputs
+from tokmend.model.recipe import Recipe
+from tokmend.progress import silent
+from tokmend.stage import StageName, Workspace
+from tokmend.stages.earlier import Earlier
+from tokmend.stages.weights import model_inputs
+
+CACHE = ROOT / ".cache" / "quality"
+SMALL = "HuggingFaceTB/SmolLM2-135M"
+LANGUAGES = {
+    "ne": ("Devanagari", "nep"),
+    "th": ("Thai", "tha"),
+    "ta": ("Tamil", "tam"),
+    "pl": ("Latin", "pol"),
+}
+"""Each training text's script, and its name in NTREX."""
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Job:
+    language: str = "ne"
+    model: str = SMALL
+    seconds: int = 600
+    seed: int = 0
+    new_tokens: int | None = None
+
+    @property
+    def request(self) -> JobRequest:
+        return JobRequest(
+            model=self.model,
+            script=LANGUAGES[self.language][0],
+            language=self.language,
+            corpus=(str(SHARED / "data" / "train" / f"{self.language}.txt.gz"),),
+            replay=(str(SHARED / "data" / "train" / "en.txt.gz"),),
+            budget_seconds=self.seconds,
+            seed=self.seed,
+            new_tokens=self.new_tokens,
+        )
+
+    @property
+    def folder(self) -> Path:
+        name = Path(self.model).name, self.language, self.seconds, self.seed, self.new_tokens
+        return CACHE / "-".join(map(str, (*name, digest(Recipe().model_dump_json()))))
+
+    def through(self, last: StageName) -> Path:
+        """The folder of a stage, which is run first if need be, as are those before it."""
+        for stage in pipeline.STAGES:
+            if not (self.folder / stage.name).exists():
+                print(f"{self.folder.name}: {stage.name}", file=sys.stderr)
+                apart(self._run, stage.name)
+            if stage.name == last:
+                break
+        return self.folder / last
+
+    def peak_bytes(self) -> int:
+        """The most memory that any stage so far took."""
+        return max(int(path.read_text()) for path in self.folder.glob("*.peak"))
+
+    @contextmanager
+    def inputs(self) -> Iterator[ModelInputs]:
+        with model_inputs(Earlier(self._workspace(self.through("rebuild")))) as inputs:
+            yield inputs
+
+    def _workspace(self, out: Path) -> Workspace:
+        artifacts, checkpoints = self.folder.joinpath, self.folder / "checkpoints"
+        checkpoints.mkdir(parents=True, exist_ok=True)
+        return Workspace("benchmark", self.request, str, artifacts, out, checkpoints, silent)
+
+    def _run(self, name: StageName) -> None:
+        out = self.folder / "unfinished"
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir(parents=True)
+        next(stage for stage in pipeline.STAGES if stage.name == name).run(self._workspace(out))
+        (self.folder / f"{name}.peak").write_text(str(own_peak_bytes()))
+        out.rename(self.folder / name)
+        shutil.rmtree(self.folder / "checkpoints")
+
+
+def apart(work: Callable[..., _Result], *arguments: Any) -> _Result:
+    """In a new process, which has its own peak memory and allocator settings."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def own_peak_bytes() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -1,0 +1,92 @@
+"""Bits per byte on NTREX, for the untouched model, a repaired one and its control."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from benchmarks.quality.jobs import CACHE, LANGUAGES, Job, apart, digest
+from benchmarks.rebuild.texts import SHARED
+from tokmend import pipeline
+from tokmend.model.budget import Budget
+from tokmend.model.course import Course, Trained
+from tokmend.model.device import Device
+from tokmend.model.network import Network
+from tokmend.model.objective import Objective
+from tokmend.model.passages import read_lines
+from tokmend.model.recipe import Recipe
+from tokmend.model.score import Scores, score
+from tokmend.model.snapshot import Snapshot
+from tokmend.model.team import Team
+from tokmend.progress import silent
+
+EVERY = 10
+"""One line in this many is scored: all would take the original longer than its training."""
+
+Measured = tuple[Scores, Scores]
+"""On the target language, and on English."""
+
+
+def lines(name: str) -> list[str]:
+    return read_lines(SHARED / "data" / "ntrex" / f"{name}.txt")
+
+
+def untouched(job: Job) -> Measured:
+    return _kept(CACHE / f"untouched-{Path(job.model).name}-{job.language}.json", original, job)
+
+
+def repaired(job: Job) -> Measured:
+    job.through("calibrate")
+    return _kept(job.folder / "ntrex.json", finished, job)
+
+
+def control(job: Job) -> Measured:
+    name = Path(job.model).name, job.language, job.seconds, digest(Recipe().model_dump_json())
+    return _kept(CACHE / f"control-{'-'.join(map(str, name))}.json", _control, job)
+
+
+def token_share(job: Job) -> float:
+    """The repaired tokenizer's tokens over the original's, on every line."""
+    text = lines(LANGUAGES[job.language][1])
+    files = pipeline.tokenizer_pair(job.through("rebuild"))
+    encoded = (
+        Tokenizer.from_file(str(f)).encode_batch(text, add_special_tokens=False) for f in files
+    )
+    before, after = (sum(map(len, encodings)) for encodings in encoded)
+    return after / before
+
+
+def original(job: Job) -> Objective:
+    with job.inputs() as inputs:
+        return Objective(Network.load(inputs.source, Device.best()), inputs.old_tokenizer)
+
+
+def finished(job: Job) -> Objective:
+    network = Network.load(job.through("calibrate") / "checkpoint", Device.best())
+    return Objective(network, job.through("rebuild") / "tokenizer.json")
+
+
+def train_original(job: Job, seconds: float) -> Trained:
+    """What `--control` does."""
+    snapshot = Snapshot(job.folder / f"original-{seconds}.safetensors")
+    with job.inputs() as inputs:
+        course = Course(inputs, job.through("initialize"), Budget("time", seconds), is_control=True)
+        return course.follow(snapshot, Team(), silent)
+
+
+def _control(job: Job) -> Objective:
+    return train_original(job, job.seconds).grown.material.objective
+
+
+def _kept(path: Path, open_model: Callable[[Job], Objective], job: Job) -> Measured:
+    if not path.exists():
+        path.write_text(json.dumps([asdict(each) for each in apart(_score, open_model, job)]))
+    target, english = (Scores(**fields) for fields in json.loads(path.read_text()))
+    return target, english
+
+
+def _score(open_model: Callable[[Job], Objective], job: Job) -> list[Scores]:
+    model = open_model(job)
+    return [score(model, lines(name)[::EVERY]) for name in (LANGUAGES[job.language][1], "eng")]

@@ -1,0 +1,152 @@
+"""Where growing a checkpoint goes wrong: padding, tying, other tensors, shards and families."""
+
+import json
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from tests.support.model_jobs import WORDS, Stages, model_inputs, tiny_stages
+from tests.support.tiny_models import ENGLISH, HIDDEN_SIZE, tiny_model
+from tokmend.errors import InputError
+from tokmend.model.check import check_weights
+from tokmend.model.recipe import Recipe
+from tokmend.model.stored import Stored
+
+EMBEDDING = "model.embed_tokens.weight"
+
+
+def load(folder):
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+
+def edit_weights(folder, edit):
+    tensors = {n: t.clone() for n, t in load_file(folder / "model.safetensors").items()}
+    edit(tensors)
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+
+
+def with_architecture(folder, model_type, **fields):
+    """A llama tokenizer beside another kind of model."""
+    llama = load(tiny_model(folder, "llama")).config
+    shared = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers")
+    fields |= {name: getattr(llama, name) for name in (*shared, "bos_token_id", "eos_token_id")}
+    config = transformers.AutoConfig.for_model(model_type, num_attention_heads=2, **fields)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
+
+
+def test_padding_rows_are_put_to_use_and_the_rest_get_no_likelier(tmp_path):
+    stages = tiny_stages(tmp_path, "qwen3", {"padding_rows": 40}, budget_seconds=0)
+    old, new = load(stages.inputs.source), load(stages.finish())
+    before, after = (model.get_input_embeddings().weight for model in (old, new))
+    used = [token.id for token in stages.inputs.new_tokens.tokens]
+    assert before.shape == after.shape
+    assert (before != after).any(1).nonzero()[:, 0].tolist() == used
+    tokenizer = transformers.AutoTokenizer.from_pretrained(stages.checkpoint)
+    ids = tokenizer(ENGLISH[0], return_tensors="pt").input_ids
+    was, now = (model(ids).logits for model in (old, new))
+    others = [index for index in range(len(before)) if index not in used]
+    assert len(before) - max(used) - 1 == 40 - len(WORDS)
+    assert torch.equal(was[..., others], now[..., others])
+
+
+@pytest.mark.parametrize(("rows", "tied"), [("fitted", False), ("mean", True)])
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_the_config_tells_the_truth_about_tying(tmp_path, architecture, rows, tied):
+    stages = tiny_stages(tmp_path, architecture, recipe=Recipe(rows=rows))
+    model = load(stages.finish())
+    embedding, head = model.get_input_embeddings().weight, model.get_output_embeddings().weight
+    assert model.config.tie_word_embeddings == torch.equal(embedding, head) == tied
+    assert (stages.initialization.tied_before, stages.initialization.tied_after) == (True, tied)
+    assert stages.initialization.parameters_after == model.num_parameters()
+    assert stages.evaluate()[1].status == "kept"
+
+
+def test_weights_that_differ_after_a_reload_break_the_promise(tmp_path):
+    stages = tiny_stages(tmp_path, budget_seconds=0)
+    edit_weights(stages.finish(), lambda tensors: tensors["lm_head.weight"].mul_(1.1))
+    assert stages.evaluate()[1].detail == "the logits changed in a reload"
+
+
+@pytest.mark.parametrize(
+    ("edit", "fault"),
+    [
+        (lambda tensors: tensors.update({EMBEDDING: tensors[EMBEDDING][:100]}), "shrank"),
+        (lambda tensors: tensors.update({EMBEDDING: tensors[EMBEDDING].half()}), "is now F16"),
+        (lambda tensors: tensors[EMBEDDING].fill_(torch.nan), "not finite"),
+    ],
+)
+def test_a_damaged_output_breaks_the_promise(tmp_path, edit, fault):
+    stages = tiny_stages(tmp_path, budget_seconds=0)
+    edit_weights(stages.finish(), edit)
+    assert fault in check_weights(stages.checkpoint, stages.inputs.source).detail
+
+
+def test_an_output_bias_and_a_tensor_for_another_runtime_grow_too(tmp_path):
+    source = with_architecture(tmp_path / "source", "phi")
+    rows = Stored.read(source).config["vocab_size"]
+    edit_weights(source, lambda t: t.update({"draft.weight": torch.ones(rows, HIDDEN_SIZE)}))
+    stages = Stages(model_inputs(tmp_path, source), tmp_path)
+    stored = Stored.read(stages.finish())
+    sizes = {stored.tensors[n].shape[0] for n in (EMBEDDING, "lm_head.bias", "draft.weight")}
+    assert sizes == {stored.config["vocab_size"]} != {rows}
+    assert stages.evaluate()[1].status == "kept"
+
+
+def test_a_second_vocabulary_size_is_refused_before_training(tmp_path):
+    stages = tiny_stages(tmp_path)
+    config = stages.inputs.source / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"vocab_size_per_layer": 300}))
+    with pytest.raises(InputError, match=r"vocab_size_per_layer.*--tokenizer-only"):
+        stages.initialize()
+
+
+@pytest.mark.parametrize(
+    ("model_type", "fields"),
+    [
+        ("gemma2", {"head_dim": 16, "num_key_value_heads": 1, "final_logit_softcapping": 3.0}),
+        ("granite", {"logits_scaling": 4.0, "embedding_multiplier": 3.0}),
+    ],
+)
+def test_training_sees_the_logits_of_a_model_that_scales_or_caps_them(tmp_path, model_type, fields):
+    source = with_architecture(tmp_path / "source", model_type, **fields)
+    stages = Stages(model_inputs(tmp_path, source), tmp_path)
+    stages.initialize()
+    trained = stages.train(5)
+    material = trained.grown.material
+    batch = material.objective.collate(material.validation_rows())
+    logits = material.network.logits(batch.inputs).flatten(0, 1)
+    merged = torch.nn.functional.cross_entropy(logits, batch.labels.flatten())
+    assert trained.run.kept_step > 0
+    assert float(merged) == pytest.approx(trained.run.kept_loss, rel=1e-4)
+
+
+def test_a_sharded_bf16_checkpoint_stays_so_and_untouched_shards_are_copied(tmp_path):
+    stages = tiny_stages(
+        tmp_path, "qwen3", {"dtype": "bfloat16", "sharded": True}, budget_seconds=0
+    )
+    source, stored = Stored.read(stages.inputs.source), Stored.read(stages.finish())
+    assert {tensor.dtype for tensor in stored.tensors.values()} == {"BF16"}
+    rewritten = [
+        file
+        for file in source.files
+        if (source.folder / file).read_bytes() != (stored.folder / file).read_bytes()
+    ]
+    assert len(source.files) > 1
+    assert rewritten == [source.tensors[EMBEDDING].file]
+    assert stages.evaluate()[1].status == "kept"
+    source.folder.rename(tmp_path / "gone")
+    assert load(stored.folder).config.vocab_size == stored.config["vocab_size"]
+
+
+def test_models_that_share_a_tokenizer_end_with_equal_row_counts(tmp_path):
+    sources = [
+        tiny_model(tmp_path / str(padding) / "source", "qwen3", padding_rows=padding, seed=padding)
+        for padding in (0, 5, 300)
+    ]
+    most = max(Stored.read(source).config["vocab_size"] for source in sources)
+    for source in sources:
+        inputs = model_inputs(source.parent, source, min_rows=most, budget_seconds=0)
+        assert load(Stages(inputs, source.parent).finish()).lm_head.out_features == most

@@ -1,0 +1,129 @@
+from dataclasses import replace
+from itertools import islice
+
+import pytest
+import torch
+
+from tests.support.model_jobs import Stages, tiny_stages
+from tokmend.errors import TokmendError
+from tokmend.model import loss
+from tokmend.model.network import Network
+from tokmend.model.recipe import Recipe
+from tokmend.model.score import score
+
+
+class Stopped(Exception):
+    pass
+
+
+@pytest.fixture
+def stages(tmp_path):
+    stages = tiny_stages(tmp_path)
+    stages.initialize()
+    return stages
+
+
+def gradients(learner, ngram_weight=0.5):
+    """Of one step that moves nothing."""
+    material = learner.material
+    rows = [*islice(material.target_rows(0), 4)], [*islice(material.replay_rows(0), 2)]
+    with torch.no_grad():
+        for parameter in learner.adapters.parameters():
+            parameter.normal_(0, 0.02, generator=torch.Generator().manual_seed(0))
+    torch.manual_seed(0)
+    learner.step(*rows, 0, ngram_weight)
+    parts = [p.grad.flatten() for p in learner.adapters.parameters() if p.grad is not None]
+    return torch.cat(parts)
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "bert", "t5"])
+def test_training_lowers_the_loss_on_held_out_text(tmp_path, architecture):
+    stages = tiny_stages(tmp_path, architecture)
+    stages.initialize()
+    held_out = stages.inputs.texts.held_out.read_text().splitlines()
+    before, after = (
+        score(stages.train(steps, name=str(steps)).grown.material.objective, held_out)
+        for steps in (0, 40)
+    )
+    assert after.bits_per_byte < 0.9 * before.bits_per_byte
+
+
+def test_training_that_only_harms_ships_its_start(stages):
+    ruinous = Recipe(layer_rate=50, input_rate=500, output_rate=50)
+    stages = Stages(replace(stages.inputs, recipe=ruinous), stages.folder)
+    start, trained = stages.train(0, name="start"), stages.train(8)
+    assert (trained.run.steps, trained.run.kept_step, trained.changed) == (8, 0, [])
+    before, after = (each.grown.material.network.module.state_dict() for each in (start, trained))
+    assert all(torch.equal(before[name], after[name]) for name in before)
+
+
+def test_a_second_attempt_goes_on_from_the_last_snapshot(stages):
+    first, second = [], []
+
+    def die(step, fraction, loss):
+        first.append(loss)
+        if fraction > 0.6:
+            raise Stopped
+
+    with pytest.raises(Stopped):
+        stages.train(32, die)
+    run = stages.train(32, lambda step, fraction, loss: second.append(fraction)).run
+    assert (second[0], run.steps) == (17 / 32, 32)
+    assert [loss for _, loss in run.losses[:16]] == first[:16]
+    assert run.losses[16][1] < first[0] - (first[0] - first[15]) / 2
+
+
+def test_a_torn_snapshot_means_a_fresh_start(stages):
+    stages.train(2)
+    snapshot, fractions = stages.folder / "checkpoints" / "run", []
+    snapshot.write_bytes(snapshot.read_bytes()[:-100])
+    stages.train(2, lambda step, fraction, loss: fractions.append(fraction))
+    assert fractions == [0.5, 1]
+
+
+def test_the_loss_in_parts_has_the_gradient_of_the_whole(stages):
+    whole, parts = stages.learner(), stages.learner()
+    parts._losses._logits_at_once = 7 * parts.material.network.rows
+    assert torch.allclose(gradients(whole), gradients(parts), atol=1e-6)
+
+
+def test_a_sampled_softmax_has_nearly_the_exact_gradient(stages, monkeypatch):
+    exact = gradients(stages.learner())
+    monkeypatch.setattr(loss, "_LEAST_UNUSED_FOR_SAMPLING", 1)
+    sampled = gradients(stages.learner())
+    assert 0.95 < torch.cosine_similarity(exact, sampled, dim=0) < 0.99999
+
+
+def limit_memory(monkeypatch, most_rows):
+    states = Network.states
+
+    def limited(network, inputs):
+        if len(inputs["input_ids"]) > most_rows:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return states(network, inputs)
+
+    monkeypatch.setattr(Network, "states", limited)
+
+
+def test_running_out_of_memory_changes_how_a_step_is_done_but_not_the_step(stages, monkeypatch):
+    roomy, tight = gradients(stages.learner()), stages.learner()
+    limit_memory(monkeypatch, 1)
+    assert torch.allclose(roomy, gradients(tight), atol=1e-6)
+    assert (tight._recomputes, tight._rows_at_once) == (True, 1)
+
+
+def test_where_not_one_row_fits_the_error_says_so(stages, monkeypatch):
+    limit_memory(monkeypatch, 0)
+    with pytest.raises(TokmendError, match="use a larger worker"):
+        gradients(stages.learner())
+
+
+def test_two_processes_train_one_model_on_twice_the_text(stages, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    alone, fractions = stages.train(10, name="alone").run, []
+    team = Stages(replace(stages.inputs, processes=2), stages.folder)
+    run = team.train(10, lambda step, fraction, loss: fractions.append(fraction)).run
+    assert (run.steps, fractions[-1]) == (10, 1)
+    assert run.tokens == pytest.approx(2 * alone.tokens, rel=0.05)
+    assert run.kept_loss == pytest.approx(alone.kept_loss, rel=0.1)
+    assert run.kept_step > 0

@@ -1,0 +1,70 @@
+import pytest
+
+from tokmend.model.generation import looping_share, whole_share
+from tokmend.model.score import Scores, change_interval
+from tokmend.model.verdict import judge
+from tokmend.report.quality import BeforeAfter, ChatCheck, Generation, Loss, Margins
+
+MARGINS = Margins(target=0.01, regression=0.02, generation=0.35)
+SAME = BeforeAfter(before=0.5, after=0.5)
+
+
+def loss(after, text="target", width=0.002, **fields):
+    interval = (after - 1 - width, after - 1 + width)
+    fields = {"bytes": 5000, "change_interval": interval} | fields
+    return Loss(text=text, source="a test", before=1, after=after, **fields)
+
+
+def generation(**fields):
+    same = dict.fromkeys(("prompt_seconds", "valid_utf8", "in_script", "looping"), SAME)
+    return Generation(prompt_bytes=1, kv_cache_bytes=None, new_token_share=1, **same | fields)
+
+
+@pytest.mark.parametrize(
+    ("losses", "verdict", "words"),
+    [
+        ([loss(0.9)], "better", "10.0% better"),
+        ([loss(1.1)], "worse", "10.0% worse"),
+        ([loss(0.995)], "even", "about as well"),
+        ([loss(0.9, width=0.2)], "even", "about as well"),
+        ([loss(0.9, bytes=200)], "unmeasured", "too little"),
+        ([loss(1, "english")], "unmeasured", "too little"),
+        ([loss(0.9), loss(1.01, "english")], "better", "10.0% better"),
+        ([loss(0.9), loss(1.05, "english")], "worse", "English 5.0% worse"),
+        ([loss(0.9), loss(1.05, "code")], "worse", "code 5.0% worse"),
+        ([loss(0.9, control=0.8, control_interval=(0.1, 0.2))], "better", "train the original"),
+        ([loss(0.8, control=0.9, control_interval=(-0.2, -0.1))], "better", "11.1% ahead"),
+    ],
+)
+def test_the_verdict_follows_the_losses(losses, verdict, words):
+    found, explanation = judge(losses, generation(), (), MARGINS)
+    assert found == verdict
+    assert words in explanation
+
+
+@pytest.mark.parametrize(
+    ("name", "after"), [("valid_utf8", 0.1), ("in_script", 0.1), ("looping", 0.9), ("chrf", 0.3)]
+)
+def test_broken_writing_outweighs_a_better_loss_unless_the_margin_allows_it(name, after):
+    found = generation(**{name: BeforeAfter(before=0.5, after=after)})
+    assert judge([loss(0.9)], found, (), MARGINS)[0] == "worse"
+    lenient = MARGINS.model_copy(update={"generation": 0.5})
+    assert judge([loss(0.9)], found, (), lenient)[0] == "better"
+
+
+def test_a_failed_chat_check_makes_it_worse():
+    check = ChatCheck(name="English turns end", status="failed", detail="")
+    assert judge([loss(0.9)], None, [check], MARGINS)[0] == "worse"
+
+
+def test_the_interval_is_paired():
+    before = Scores((10.0, 200.0, 3000.0), (1, 1, 1))
+    halved = Scores((5.0, 100.0, 1500.0), (1, 1, 1))
+    assert change_interval(before, halved) == pytest.approx((-0.5, -0.5))
+    low, high = change_interval(before, Scores((20.0, 100.0, 3000.0), (1, 1, 1)))
+    assert low < 0 < high
+
+
+def test_loops_and_broken_characters_are_counted():
+    assert looping_share(["राम राम राम राम राम", "राम भात खान्छ", "wait" + "." * 30, "ab"]) == 0.25
+    assert whole_share(["रा\ufffd", "म"]) == 0.75
