@@ -8,6 +8,7 @@ Requests leave on schedule whatever the server does, and each is timed from when
 import argparse
 import asyncio
 import json
+import os
 import random
 import statistics
 import sys
@@ -17,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.daemon import Api, redis_server
+from tests.support.daemon import Api, redis_server, until
 from tests.support.jobs import REQUEST, new_job, succeed
 from tests.support.reports import sample_report
 from tokmend.jobs.backend import Backend
@@ -44,6 +45,9 @@ def store_jobs(backend, count):
         ids.append(backend.jobs.create(finished.model_copy(update={"id": new_job().id})).id)
         backend.jobs.update(ids[-1], lambda job, now: job.model_copy(), outcome)
     backend.redis.config_set("appendfsync", "always")
+    # The fill's own writes must reach the disk first, or the first submission would wait for them.
+    until(lambda: not backend.redis.info("persistence")["aof_rewrite_in_progress"], pause=1)
+    os.sync()
     return ids
 
 
