@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -63,7 +63,7 @@ class Target:
         return not self.characters.isdisjoint(text)
 
 
-@cache
+@lru_cache(maxsize=16)
 def resolve_target(script: str, language: str | None = None, allow_ascii: bool = False) -> Target:
     """The target for `Devanagari`, `deva` or `Han,Hiragana,Katakana`."""
     named = [_script_code(name) for name in script.split(",")]
