@@ -8,6 +8,17 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
+# Each language's script, and NTREX's name for it.
+LANGUAGES = {
+    "ne": ("Devanagari", "nep"),
+    "hi": ("Devanagari", "hin"),
+    "bn": ("Bengali", "ben"),
+    "ta": ("Tamil", "tam"),
+    "th": ("Thai", "tha"),
+    "ar": ("Arabic", "arb"),
+    "ko": ("Hangul", "kor"),
+    "si": ("Sinhala", "sin"),
+}
 
 
 def shared(relative):
@@ -28,6 +39,10 @@ def real_tokenizer(name):
 def ntrex(language):
     """The lines of one language of NTREX, which is only ever measured on."""
     return shared(f"data/ntrex/{language}.txt").read_text("utf-8").split("\n")[:-1]
+
+
+def premium(file, language):
+    return file.count(ntrex(language)) / file.count(ntrex("eng"))
 
 
 def training_text(language):

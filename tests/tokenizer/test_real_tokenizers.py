@@ -7,7 +7,15 @@ from huggingface_hub import snapshot_download
 
 import tokmend
 from tests.support.repairs import learned, words_of
-from tests.support.shared import ROOT, ntrex, real_tokenizer, shared, training_text
+from tests.support.shared import (
+    LANGUAGES,
+    ROOT,
+    ntrex,
+    premium,
+    real_tokenizer,
+    shared,
+    training_text,
+)
 from tokmend.corpus.lexicon import read_lexicon
 from tokmend.scripts.target import resolve_target
 from tokmend.tokenizer import changes, pattern
@@ -15,17 +23,9 @@ from tokmend.tokenizer.file import read_tokenizer
 from tokmend.tokenizer.pretokens import PreTokenizer
 
 DEVANAGARI = resolve_target("Devanagari")
-# The script, NTREX's name, and the tokens per English token to match, by the text learned from.
-ROWS = {
-    "ne": ("Devanagari", "nep", 1.20, 1.40),
-    "hi": ("Devanagari", "hin", 1.38, 1.51),
-    "bn": ("Bengali", "ben", 1.21, None),
-    "ta": ("Tamil", "tam", 1.29, 1.73),
-    "th": ("Thai", "tha", 1.07, 1.21),
-    "ar": ("Arabic", "arb", 1.19, None),
-    "ko": ("Hangul", "kor", 1.15, None),
-    "si": ("Sinhala", "sin", None, 1.65),
-}
+# Tokens per English token that plain continued BPE reaches, by the text learned from.
+WITH_A_CORPUS = {"ne": 1.20, "hi": 1.38, "bn": 1.21, "ta": 1.29, "th": 1.07, "ar": 1.19, "ko": 1.15}
+WITH_THE_LEXICON = {"ne": 1.40, "hi": 1.51, "ta": 1.73, "th": 1.21, "si": 1.65}
 
 
 def folder_of(name):
@@ -54,10 +54,6 @@ def assert_other_text_keeps_its_ids(name, repaired, target, step=20):
     changed = [a for a, b, c in zip(lines, before, repaired.encode(lines), strict=True) if b != c]
     assert len(lines) > 1000
     assert changed == []
-
-
-def premium(file, language):
-    return file.count(ntrex(language)) / file.count(ntrex("eng"))
 
 
 @pytest.mark.parametrize(
@@ -98,18 +94,18 @@ def test_nepali_costs_about_what_english_does(name):
     assert_other_text_keeps_its_ids(name, full, DEVANAGARI, step=1)
 
 
-@pytest.mark.parametrize("language", [code for code, row in ROWS.items() if row[2]])
-def test_qwen_with_a_corpus(language):
-    script, evaluated, expected, _ = ROWS[language]
+@pytest.mark.parametrize(("language", "expected"), WITH_A_CORPUS.items())
+def test_qwen_with_a_corpus(language, expected):
+    script, evaluated = LANGUAGES[language]
     target, words = resolve_target(script), words_of(training_text(language))
     repaired = learned(original("qwen3"), target, words, new_tokens=16_000)
     assert premium(repaired, evaluated) <= expected * 1.03
     assert_other_text_keeps_its_ids("qwen3", repaired, target)
 
 
-@pytest.mark.parametrize("language", [code for code, row in ROWS.items() if row[3]])
-def test_qwen_with_only_the_lexicon(language):
-    script, evaluated, _, expected = ROWS[language]
+@pytest.mark.parametrize(("language", "expected"), WITH_THE_LEXICON.items())
+def test_qwen_with_only_the_lexicon(language, expected):
+    script, evaluated = LANGUAGES[language]
     target = resolve_target(script)
     repaired = learned(original("qwen3"), target, read_lexicon(target).words, new_tokens=16_000)
     assert premium(repaired, evaluated) <= expected * 1.05
