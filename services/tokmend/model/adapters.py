@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -12,6 +13,9 @@ from transformers.pytorch_utils import Conv1D
 from tokmend.model.network import Network
 from tokmend.model.recipe import Recipe
 from tokmend.model.rows import Start
+
+_DOWN_RATE = 5
+"""How much faster `down` moves, against its first size, than `up` against the weights."""
 
 
 class LowRank(nn.Module):
@@ -55,15 +59,17 @@ class Adapters(nn.Module):
         super().__init__()
         self.network, self.ids = network, start.ids
         self.whitening = start.whitening if start.whitening.numel() else None
-        self.layers = _adapted_layers(network, recipe.layer_share)
-        self.low_ranks = nn.ModuleList(LowRank(each, recipe.rank) for each in self.layers.values())
+        self.layers = _adapted_layers(network)
+        self._low_ranks: dict[nn.Linear, LowRank] = {
+            each: LowRank(each, recipe.rank) for each in self.layers.values()
+        }
+        self.low_ranks = nn.ModuleList(self._low_ranks.values())
         self.inputs = self.outputs = RowChange(start.input_features, start.input_rows.shape[1])
         if not network.tied:
             self.outputs = RowChange(start.output_features, start.output_rows.shape[1])
         self.to(network.device.place)
         self.slots = torch.full((network.rows,), -1, device=network.device.place)
         self.slots[self.ids] = torch.arange(len(self.ids), device=network.device.place)
-        self._trains_inputs = recipe.input_rate > 0
         self._hooks = self._attach()
 
     def groups(self, recipe: Recipe) -> list[dict[str, Any]]:
@@ -71,16 +77,27 @@ class Adapters(nn.Module):
         rates = {self.inputs: recipe.input_rate * _entry_size(self.network.embedding.weight)}
         plain = recipe.input_rate * _entry_size(self.network.head.weight)
         rates.setdefault(self.outputs, plain if self.whitening is None else recipe.output_rate)
-        groups = [{"params": list(self.low_ranks.parameters()), "peak": recipe.layer_rate}]
-        for rows, rate in rates.items():
-            groups.append({"params": [rows.own], "peak": rate})
-            groups.append({"params": [rows.shared], "peak": rate * recipe.shared_rate})
+        groups = [{"params": list(rows.parameters()), "peak": rate} for rows, rate in rates.items()]
+        if pairs := self._low_ranks.items():
+            size = fmean(_entry_size(layer.weight) for layer, _ in pairs)
+            groups.append(
+                {"params": [each.up for _, each in pairs], "peak": recipe.layer_rate * size}
+            )
+            rate = recipe.layer_rate * _DOWN_RATE / math.sqrt(self.network.head.weight.shape[1])
+            groups.append({"params": [each.down for _, each in pairs], "peak": rate})
         return groups
 
     def output_change(self, states: Tensor, rows: Tensor) -> Tensor:
         """What `rows`, from `self.outputs()`, add to the head's products for the trained ids."""
         states = states.float()
         return (states if self.whitening is None else states @ self.whitening) @ rows.T
+
+    @torch.no_grad()
+    def blind(self, directions: dict[nn.Module, Tensor]) -> None:
+        """Make each layer's adapter give nothing for inputs along these directions."""
+        for layer, low_rank in self._low_ranks.items():
+            if (axes := directions.get(layer)) is not None:
+                low_rank.down -= low_rank.down @ axes @ axes.T
 
     @contextmanager
     def lifted(self) -> Iterator[None]:
@@ -95,7 +112,7 @@ class Adapters(nn.Module):
     def merge(self) -> list[str]:
         """Add everything into the network's own weights, and name those of the layers."""
         self._detach()
-        for layer, low_rank in zip(self.layers.values(), self.low_ranks, strict=True):
+        for layer, low_rank in self._low_ranks.items():
             layer.weight.copy_(layer.weight + low_rank.change())
         outputs = self.outputs() if self.whitening is None else self.outputs() @ self.whitening.T
         matrices = {self.network.embedding.weight: self.inputs(), self.network.head.weight: outputs}
@@ -104,9 +121,9 @@ class Adapters(nn.Module):
         return list(self.layers)
 
     def _attach(self) -> list[torch.utils.hooks.RemovableHandle]:
-        pairs = zip(self.layers.values(), self.low_ranks, strict=True)
+        pairs = self._low_ranks.items()
         hooks = [layer.register_forward_hook(low_rank.hook) for layer, low_rank in pairs]
-        embeddings = _embeddings(self.network) if len(self.ids) and self._trains_inputs else []
+        embeddings = _embeddings(self.network) if len(self.ids) else []
         return hooks + [each.register_forward_hook(self._embed) for each in embeddings]
 
     def _detach(self) -> None:
@@ -117,17 +134,17 @@ class Adapters(nn.Module):
         slots = self.slots[arguments[0]]
         change = self.inputs(slots.flatten().clamp(min=0)).view_as(output)
         scale = getattr(module, "embed_scale", 1.0)  # Gemma scales inside its embedding.
-        return output + (change * (slots >= 0).unsqueeze(-1) * scale).to(output.dtype)
+        changed: Tensor = output + (change * (slots >= 0).unsqueeze(-1) * scale).to(output.dtype)
+        return changed
 
 
 def _entry_size(matrix: Tensor) -> float:
-    return float(matrix[:4096].float().std())
+    return float(matrix[:: len(matrix) // 256 + 1].float().std())
 
 
-def _adapted_layers(network: Network, share: float) -> dict[str, nn.Linear]:
+def _adapted_layers(network: Network) -> dict[str, nn.Linear]:
     """By the weight's name. One that is stored in another form could not be written back."""
-    blocks = [b for stack in network.stacks() for b in stack[round(len(stack) * (1 - share)) :]]
-    inside = {module for block in blocks for module in block.modules()}
+    inside = {module for stack in network.stacks() for module in stack.modules()}
     return {
         f"{name}.weight": module
         for name, module in network.module.named_modules()

@@ -46,7 +46,7 @@ class Course:
         device = Device.best(team.rank)
         if self.is_control:
             grown, start = self._open_original(device)
-            recipe = recipe.model_copy(update={"layer_rate": recipe.control_layer_rate})
+            recipe = recipe.for_control()
         else:
             grown, start = open_initialized(inputs, self.initialized, device)
         if not inputs.texts.real_text:

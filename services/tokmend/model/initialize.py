@@ -63,7 +63,7 @@ def initialize(inputs: ModelInputs, out: Path, progress: Progress) -> Initializa
     progress("fitting the rows", 0.5)
     start = Start.of(network, usage, factors)
     if fitted:
-        start = fit_rows(grown.material, grown.growth, factors, inputs.recipe)
+        start = fit_rows(grown.material, grown.growth, factors)
     start.write(out / ROWS)
     result = Initialization(
         method="fitted to the text" if fitted else "mean of pieces",

@@ -1,8 +1,10 @@
 """One step of training, and one look at the validation slice."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from tokmend.errors import TokmendError
 from tokmend.model.adapters import Adapters
 from tokmend.model.device import is_out_of_memory
+from tokmend.model.directions import main_directions
 from tokmend.model.loss import Losses
 from tokmend.model.material import Material
 from tokmend.model.objective import IGNORED, Batch, Example
@@ -19,6 +22,7 @@ from tokmend.model.rows import Start
 from tokmend.model.team import Team
 
 _MOST_GRADIENT_NORM = 1.0
+_SPARED_TOKENS = 768
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,11 @@ class Learner:
         self._validation = material.validation_rows()
         self._rows_at_once = material.workload.target_rows
         self._recomputes = False
+        count = math.ceil(_SPARED_TOKENS / material.workload.replay_tokens)
+        english = material.objective.collate([*islice(material.replay_rows(0), count)])
+        layers = list(self.adapters.layers.values())
+        self._spared = main_directions(network, layers, english, recipe.spared_directions)
+        self.adapters.blind(self._spared)
 
     def step(
         self, target: list[Example], replay: list[Example], rate: float, ngram_weight: float
@@ -58,6 +67,7 @@ class Learner:
         norm = torch.nn.utils.clip_grad_norm_(self.adapters.parameters(), _MOST_GRADIENT_NORM)
         if norm.isfinite():
             self.optimizer.step()
+            self.adapters.blind(self._spared)
         return loss
 
     def validate(self) -> Validation:
@@ -83,7 +93,7 @@ class Learner:
             batches = self._batches(target)
             nats = sum(self._losses.learn_target(batch, ngram_weight, scale) for batch in batches)
             for batch in self._batches(replay):
-                self._losses.learn_replay(batch, replay_scale)
+                self._losses.learn_replay(batch, self._recipe.replay_labels, replay_scale)
         except (RuntimeError, MemoryError) as error:
             if is_out_of_memory(error):
                 return None

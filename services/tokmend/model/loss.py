@@ -69,7 +69,7 @@ class Losses:
         self._descend(self._network.states(batch.inputs)[scored], columns, errors)
         return float(sum(nats))
 
-    def learn_replay(self, batch: Batch, scale: float) -> None:
+    def learn_replay(self, batch: Batch, label_weight: float, scale: float) -> None:
         """The same for the divergence from what the original model predicts."""
         scored = batch.labels != IGNORED
         with torch.no_grad(), self._adapters.lifted():
@@ -78,7 +78,8 @@ class Losses:
         def errors(part: slice, chances: Tensor) -> Tensor:
             logits = self._network.finish(self._network.head(original[part]))
             logits.index_fill_(1, self._adapters.ids, -torch.inf)
-            return chances.sub_(logits.softmax(1)).mul_(scale)
+            chances[torch.arange(len(chances)), batch.labels[scored][part]] -= label_weight
+            return chances.sub_(logits.softmax(1), alpha=1 - label_weight).mul_(scale)
 
         self._descend(self._network.states(batch.inputs)[scored], self._whole, errors)
 

@@ -54,16 +54,18 @@ class Material:
         return self.objective.network
 
     def target_rows(self, seed: int) -> Iterator[Example]:
-        return self._rows(self.lines, seed)
+        return self._rows(self.lines, self.workload.row_tokens, seed)
 
     def validation_rows(self) -> list[Example]:
-        return list(islice(self._rows(self.validation_lines, 0), self.workload.validation_rows))
+        rows = self._rows(self.validation_lines, self.workload.row_tokens, 0)
+        return list(islice(rows, self.workload.validation_rows))
 
     def plain_replay_rows(self, seed: int) -> Iterator[Example]:
-        english = self._rows(self.replay.english, seed)
+        tokens = self.workload.replay_tokens
+        english = self._rows(self.replay.english, tokens, seed)
         if self.network.kind != "causal":
             return english
-        code = self._rows(passages.code_passages(passages.REPLAYED_MODULES, 1000), seed)
+        code = self._rows(passages.code_passages(passages.REPLAYED_MODULES, 1000), tokens, seed)
         return map(next, cycle([english, english, code]))
 
     def replay_rows(self, seed: int) -> Iterator[Example]:
@@ -73,6 +75,9 @@ class Material:
         chats = (Example(list(ids[:-1]), list(ids[1:])) for ids in cycle(self.replay.conversations))
         return map(next, cycle([plain, plain, chats]))
 
-    def _rows(self, lines: list[str], seed: int) -> Iterator[Example]:
-        length = min(self.workload.row_tokens, self.network.context_tokens // 4)
+    def _rows(self, lines: list[str], tokens: int, seed: int) -> Iterator[Example]:
+        # Rows of other kinds are cut by bytes, and can be three times as long.
+        length = min(
+            tokens, self.network.context_tokens // (1 if self.network.kind == "causal" else 4)
+        )
         return self.objective.stream(lines, length, seed)

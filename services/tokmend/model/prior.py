@@ -80,7 +80,8 @@ def fit_output_rows(
 
     def direction(wanted: Tensor) -> Tensor:
         """The rows whose products with the states come nearest to `wanted`."""
-        return wanted.T @ states @ inverse / len(states)
+        rows: Tensor = wanted.T @ states @ inverse / len(states)
+        return rows
 
     def gated(rows: Tensor, odds_in_target: Tensor | None) -> Tensor:
         """All raised or lowered together, by whether a state is of the target language."""

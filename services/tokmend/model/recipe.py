@@ -1,5 +1,7 @@
 """How rows are initialised and how a model is trained. The defaults won the screens."""
 
+from typing import Self
+
 from tokmend.jobs.request import RowMethod
 from tokmend.record import Record
 
@@ -7,18 +9,20 @@ from tokmend.record import Record
 class Recipe(Record):
     rows: RowMethod = "fitted"
     """`mean` is the mean of a token's old pieces, and leaves a tied head tied."""
-    layer_share: float = 1.0
-    """The share of the layers, counted from the last, that get adapters."""
     rank: int = 16
-    layer_rate: float = 1e-3
+    layer_rate: float = 0.02
+    """Relative to the size of the layers' weights."""
     input_rate: float = 0.03
     """Relative to the size of the embedding's entries."""
-    output_rate: float = 1e-3
-    shared_rate: float = 1.0
-    """How much faster than a single row the map that all rows share is trained."""
+    output_rate: float = 2e-3
     ngram_weight: float = 1.0
     """At 0, the labels are the text's own tokens alone."""
-    replay_weight: float = 0.5
-    control_layer_rate: float = 2e-3
-    last: float = 0.3
-    spreads: tuple[float, ...] = (0.0, 1.0)
+    spared_directions: int = 48
+    """How many of English's main directions each layer's adapter is kept blind to."""
+    replay_weight: float = 0.3
+    replay_labels: float = 0.3
+    """The replay text's own share in its labels. The rest is what the original predicts."""
+
+    def for_control(self) -> Self:
+        """What won the control's own screens."""
+        return self.model_copy(update={"ngram_weight": 0.0})

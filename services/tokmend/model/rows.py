@@ -17,9 +17,10 @@ from tokmend.model.growth import Growth
 from tokmend.model.material import Material
 from tokmend.model.network import Network
 from tokmend.model.objective import Batch, Example
-from tokmend.model.recipe import Recipe
 from tokmend.model.usage import Usage
 
+_LAST_PIECE_SHARE = 0.3
+"""Of an input row, beyond its share in the mean: the next token follows the last piece."""
 _TARGET_STATES, _ENGLISH_STATES = 6, 2
 """For each dimension of a state."""
 
@@ -64,7 +65,7 @@ class Start:
             network.head.bias[self.ids] = 0  # Fitted rows hold their own constant.
 
 
-def fit_rows(material: Material, growth: Growth, factors: Factors, recipe: Recipe) -> Start:
+def fit_rows(material: Material, growth: Growth, factors: Factors) -> Start:
     """Improves on the means of pieces that a network has once it has grown."""
     network, usage = material.network, material.usage
     embedding, new_ids = network.embedding.weight, growth.ids.to(network.device.place)
@@ -77,7 +78,7 @@ def fit_rows(material: Material, growth: Growth, factors: Factors, recipe: Recip
         embedding[new_ids] = (means + marks / 2).to(embedding.dtype)
         return Start.of(network, usage, factors)
 
-    means = means.lerp(embedding[[each[-1] for each in pieces]].float(), recipe.last)
+    means = means.lerp(embedding[[each[-1] for each in pieces]].float(), _LAST_PIECE_SHARE)
     firsts = torch.cat(
         [new_ids.new_tensor([each[0] for each in pieces]), usage.trained_ids[len(pieces) :]]
     )
@@ -88,9 +89,7 @@ def fit_rows(material: Material, growth: Growth, factors: Factors, recipe: Recip
     )
     fits = []
     # The marks help a model that cannot tell the pieces apart, and disturb one that can.
-    for rows in (
-        [means + s * marks for s in recipe.spreads] if factors.as_context.numel() else (means,)
-    ):
+    for rows in (means, means + marks) if factors.as_context.numel() else (means,):
         embedding[new_ids] = rows.to(embedding.dtype)
         reading = prior.read(network, usage, target)
         fit = prior.fit_output_rows(network, usage, factors, firsts, first_rows, reading, english)
@@ -111,6 +110,12 @@ def _marks(embedding: Tensor, vectors: Tensor) -> Tensor:
 
 
 def _batches(material: Material, rows: Iterator[Example], states_a_dimension: int) -> list[Batch]:
-    work, width = material.workload, material.network.head.weight.shape[1]
-    count = math.ceil(states_a_dimension * width / (work.row_tokens * work.target_rows))
-    return [material.objective.collate([*islice(rows, work.target_rows)]) for _ in range(count)]
+    first, width = next(rows), material.network.head.weight.shape[1]
+    count, at_once = (
+        math.ceil(states_a_dimension * width / len(first.ids)),
+        material.workload.target_rows,
+    )
+    chosen = [first, *islice(rows, count - 1)]
+    return [
+        material.objective.collate(chosen[at : at + at_once]) for at in range(0, count, at_once)
+    ]

@@ -23,7 +23,7 @@ class Snapshot:
     sync: Callable[[], None] = lambda: None
 
     def save(self, learner: Learner, run: Run, best: Weights) -> None:
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for index, parameter in enumerate(learner.adapters.parameters()):
             parts = {"now": parameter, "best": best[index], **learner.optimizer.state[parameter]}
             tensors |= {f"{index}.{name}": part.detach().cpu() for name, part in parts.items()}

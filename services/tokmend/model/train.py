@@ -10,7 +10,7 @@ from tokmend.model.learner import Learner, count_labels
 from tokmend.model.snapshot import Snapshot, Weights
 from tokmend.progress import Progress
 
-_LOOKS = 8
+_LOOKS = 6
 """How often in a run the validation slice is scored and a snapshot saved, at the least."""
 _MOST_SECONDS_BETWEEN_LOOKS = 600
 _WARM_UP_STEPS = 5

@@ -15,6 +15,7 @@ class Workload:
     row_tokens: int
     target_rows: int
     """In one step, on one device."""
+    replay_tokens: int
     replay_rows: int
     validation_rows: int
     logits_at_once: int
@@ -27,10 +28,11 @@ class Workload:
 
 _CPU = Workload(
     default_budget_seconds=0,
-    row_tokens=64,
-    target_rows=5,
+    row_tokens=128,
+    target_rows=3,
+    replay_tokens=64,
     replay_rows=1,
-    validation_rows=16,
+    validation_rows=8,
     logits_at_once=7_000_000,
     held_out_bytes=16_000,
     samples=8,
@@ -39,11 +41,12 @@ _CPU = Workload(
 )
 _WORKLOADS = {
     "cpu": _CPU,
-    "mps": replace(_CPU, row_tokens=128, target_rows=8, replay_rows=2, logits_at_once=30_000_000),
+    "mps": replace(_CPU, target_rows=8, replay_rows=2, logits_at_once=30_000_000),
     "cuda": Workload(
         default_budget_seconds=0,
         row_tokens=512,
         target_rows=12,
+        replay_tokens=512,
         replay_rows=4,
         validation_rows=32,
         logits_at_once=150_000_000,
@@ -57,6 +60,8 @@ _TOY = replace(
     _CPU,
     default_budget_seconds=5,
     row_tokens=32,
+    target_rows=5,
+    replay_tokens=32,
     validation_rows=4,
     held_out_bytes=4000,
     samples=4,

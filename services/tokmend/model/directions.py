@@ -1,0 +1,34 @@
+"""The directions along which each layer's input varies most on some text."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import torch
+from torch import Tensor, nn
+
+from tokmend.model.network import Network
+from tokmend.model.objective import Batch
+
+
+@torch.no_grad()
+def main_directions(
+    network: Network, layers: Sequence[nn.Module], batch: Batch, count: int
+) -> dict[nn.Module, Tensor]:
+    """Orthonormal columns, for at most an eighth of a layer's inputs. An unused layer has none."""
+    found: dict[nn.Module, Tensor] = {}
+    last: list[Tensor] = []
+
+    def note(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+        if not last or last[0] is not arguments[0]:  # Query, key and value read the same tensor.
+            rows = nn.functional.normalize(arguments[0].flatten(0, -2).float())
+            axes = torch.randn(rows.shape[1], min(count, rows.shape[1] // 8)).to(rows)
+            for _ in range(3):
+                axes = torch.linalg.qr((rows.T @ (rows @ axes)).cpu())[0].to(rows)
+            last[:] = arguments[0], axes
+        found[layer] = last[1]
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(note))
+        network.states(batch.inputs)
+    return found
