@@ -28,7 +28,7 @@ def plain_chunks(file: CorpusFile) -> Iterator[bytes]:
                     problem = f"expands to over {MAX_SOURCE_BYTES // 10**9} GB; give a part of it"
                     raise file.error("corpus-too-large", problem)
                 yield chunk
-    except (OSError, EOFError, igzip_lib.IsalError, lzma.LZMAError) as error:
+    except (OSError, EOFError, igzip_lib.IsalError, lzma.LZMAError) as error:  # type: ignore[misc]
         cause = getattr(error, "strerror", None) or error
         problem = f"cannot be read ({cause}); check that it is whole and that you may read it"
         raise file.error("corpus-unreadable", problem) from error

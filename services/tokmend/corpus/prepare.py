@@ -104,7 +104,7 @@ def lexicon_text(target: Target) -> Text | None:
         if error.code != "hub-unreachable":
             raise
         return None
-    return split and Text(split, "lexicon", (LEXICON,))
+    return Text(split, "lexicon", (LEXICON,)) if split else None
 
 
 def find_english(

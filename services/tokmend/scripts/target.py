@@ -120,7 +120,7 @@ def _script_code(name: str) -> str:
     names |= {code: code for code in (*names.values(), *COMPOSITE_SCRIPTS)}
     titles = {_loose(title): title for title in names}
     if _loose(name) in titles:
-        return names[titles[_loose(name)]]
+        return str(names[titles[_loose(name)]])
     if languages := find_languages(name) if len(name.strip()) > 3 else None:
         way_out = f"it is a language, so give the script {_script_names(languages[0].scripts)}"
         way_out += f" and the language {languages[0].code}"

@@ -1,6 +1,6 @@
 """The figures, findings and recommendation for one tokenizer and one target."""
 
-from tokmend.report.tokenizer import Diagnosis
+from tokmend.report.tokenizer import Diagnosis, Finding, ForecastPoint
 from tokmend.tokenizer import advice, pattern
 from tokmend.tokenizer.findings.catalogue import find_defects
 from tokmend.tokenizer.findings.evidence import Evidence
@@ -21,13 +21,15 @@ def diagnose(study: Study, lesson: Lesson | None) -> Diagnosis:
     premium = tokens / english_tokens
     floor, repaired_floor = _floors(study, yardstick, tokens)
     pattern_share = (floor - repaired_floor) / max(tokens - repaired_floor, 1)
-    points, chosen = (), None
+    points: tuple[ForecastPoint, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    chosen = None
     if lesson:
         points = forecast(file, lesson, study.yardstick, request, study.source.shape)
         size = len(lesson.plan.revival.characters) + chosen_size(lesson.plan, request)
         chosen = next(point for point in points[1:] if point.new_tokens == size)
     if is_plain_bytes(file):
-        findings, recommendation = (), advice.NO_VOCABULARY
+        recommendation = advice.NO_VOCABULARY
     else:
         in_use = specials_in_use(file, study.source)
         evidence = Evidence(file, study.target, lines, study.words, usage, premium, in_use)

@@ -11,7 +11,7 @@ from tokmend.tokenizer.file import SPACE
 def show_pieces(tokenizer: Tokenizer, text: str) -> tuple[str, ...]:
     """One string for each token. A part of a character is shown as bytes, like `<0xE0>`."""
     ids = tokenizer.encode(text, add_special_tokens=False).ids
-    tokens = [tokenizer.id_to_token(token_id) for token_id in ids]
+    tokens = [tokenizer.id_to_token(token_id) or "" for token_id in ids]
     if "ByteLevel" in repr(tokenizer.decoder) + repr(tokenizer.pre_tokenizer):
         return tuple(show_bytes(unspell(token)) for token in tokens)
     return tuple(token.replace(SPACE, " ") for token in tokens)

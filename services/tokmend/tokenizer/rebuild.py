@@ -100,7 +100,7 @@ def _counts(repair: Repair) -> Counter[str]:
     if repair.file.is_bpe:
         return repair.recipe.plan.counts_with(repair.additions)
     ids = repair.file.tally(repair.recipe.counted_lines)
-    return Counter({repair.file.engine.id_to_token(each): count for each, count in ids.items()})
+    return Counter({token: ids[each] for token, each in repair.file.ids.items() if each in ids})
 
 
 def describe(repair: Repair, *, other_scripts_changed: Sequence[str]) -> Rebuild:

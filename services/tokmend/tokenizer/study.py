@@ -46,7 +46,7 @@ class Study:
 
     @property
     def text_used(self) -> TextUsed | None:
-        return self.text and self.text.used(has_parallel=bool(self.request.parallel))
+        return self.text.used(has_parallel=bool(self.request.parallel)) if self.text else None
 
 
 def study(

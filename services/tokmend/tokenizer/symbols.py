@@ -101,7 +101,8 @@ class Segmenter:
             table[present] = [self.number(prefix + name) for name in names]
             table[_LINE_FEED] = BREAK
             table[ord(FRAGMENT) : ord(FRAGMENT) + 1] = BREAK
-            return table[units]
+            found: Symbols = table[units]
+            return found
 
         if not self._file.continuation:
             return numbered("")

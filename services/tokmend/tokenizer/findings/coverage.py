@@ -13,7 +13,7 @@ def byte_fallback(evidence: Evidence) -> Finding | None:
         return None
     word = evidence.word_with(lambda ids: not evidence.file.byte_ids.isdisjoint(ids))
     message = f"{share:.1%} of tokens are single bytes of characters that the vocabulary lacks."
-    return word and Finding(code="byte-fallback", message=message, example=word)
+    return Finding(code="byte-fallback", message=message, example=word) if word else None
 
 
 def unknown_tokens(evidence: Evidence) -> Finding | None:
@@ -22,7 +22,7 @@ def unknown_tokens(evidence: Evidence) -> Finding | None:
         return None
     word = evidence.word_with(lambda ids: evidence.file.unknown_id in ids)
     message = f"{share:.1%} of tokens are the unknown token, so the model never sees that text."
-    return word and Finding(code="unknown-tokens", message=message, example=word)
+    return Finding(code="unknown-tokens", message=message, example=word) if word else None
 
 
 def lossy_round_trip(evidence: Evidence) -> Finding | None:

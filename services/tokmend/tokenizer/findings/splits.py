@@ -23,14 +23,14 @@ def marks_split(evidence: Evidence) -> Finding | None:
         "The pre-tokenizer cuts words at vowel signs and other marks. No token can reach across "
         "a cut, so a larger vocabulary alone cannot mend this."
     )
-    return cut and Finding(code="marks-split", message=message, example=cut)
+    return Finding(code="marks-split", message=message, example=cut) if cut else None
 
 
 def joiners_split(evidence: Evidence) -> Finding | None:
     text = _text(evidence.lines, evidence.words)
     cut = _cut_word(evidence.file, evidence.target, text, JOINERS)
     message = "The pre-tokenizer cuts words at the zero-width joiners that stand inside them."
-    return cut and Finding(code="joiners-split", message=message, example=cut)
+    return Finding(code="joiners-split", message=message, example=cut) if cut else None
 
 
 def is_split(file: TokenizerFile, target: Target, words: Words) -> bool:

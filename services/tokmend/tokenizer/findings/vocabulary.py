@@ -20,7 +20,7 @@ def sparse_vocabulary(evidence: Evidence) -> Finding | None:
         f"Only {held:,} of {evidence.file.size:,} tokens hold a {evidence.target.title} "
         f"character, and text needs {premium:.1f} times the tokens of English."
     )
-    return word and Finding(code="sparse-vocabulary", message=message, example=word)
+    return Finding(code="sparse-vocabulary", message=message, example=word) if word else None
 
 
 def unreachable_tokens(evidence: Evidence) -> Finding | None:
