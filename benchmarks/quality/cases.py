@@ -52,8 +52,8 @@ def _against_control(job: Job, most: float = 1, most_tokens: float = 1) -> Figur
 
 def _short() -> Figures:
     job = Job(seconds=300)
-    yield from _against_untouched(job, 1, 1.01)
     job.through("publish")
+    yield from _against_untouched(job, 1, 1.01)
     yield Figure("peak GB", job.peak_bytes() / 1e9, most=4)
 
 

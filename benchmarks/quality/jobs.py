@@ -63,12 +63,8 @@ class Job:
 
     def through(self, last: StageName) -> Path:
         """The folder of a stage, which is run first if need be, as are those before it."""
-        for stage in pipeline.STAGES:
-            if not (self.folder / stage.name).exists():
-                print(f"{self.folder.name}: {stage.name}", file=sys.stderr)
-                apart(self._run, stage.name)
-            if stage.name == last:
-                break
+        if not (self.folder / last).exists():
+            apart(self._run_through, last)
         return self.folder / last
 
     def peak_bytes(self) -> int:
@@ -85,14 +81,20 @@ class Job:
         checkpoints.mkdir(parents=True, exist_ok=True)
         return Workspace("benchmark", self.request, str, artifacts, out, checkpoints, silent)
 
-    def _run(self, name: StageName) -> None:
-        out = self.folder / "unfinished"
-        shutil.rmtree(out, ignore_errors=True)
-        out.mkdir(parents=True)
-        next(stage for stage in pipeline.STAGES if stage.name == name).run(self._workspace(out))
-        (self.folder / f"{name}.peak").write_text(str(own_peak_bytes()))
-        out.rename(self.folder / name)
-        shutil.rmtree(self.folder / "checkpoints")
+    def _run_through(self, last: StageName) -> None:
+        """In one process, as `tokmend repair` does."""
+        for stage in pipeline.STAGES:
+            if not (self.folder / stage.name).exists():
+                print(f"{self.folder.name}: {stage.name}", file=sys.stderr)
+                out = self.folder / "unfinished"
+                shutil.rmtree(out, ignore_errors=True)
+                out.mkdir(parents=True)
+                stage.run(self._workspace(out))
+                (self.folder / f"{stage.name}.peak").write_text(str(own_peak_bytes()))
+                out.rename(self.folder / stage.name)
+                shutil.rmtree(self.folder / "checkpoints")
+            if stage.name == last:
+                return
 
 
 def apart(work: Callable[..., _Result], *arguments: Any) -> _Result:

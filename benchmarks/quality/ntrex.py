@@ -43,7 +43,8 @@ def repaired(job: Job) -> Measured:
 
 
 def control(job: Job) -> Measured:
-    name = Path(job.model).name, job.language, job.seconds, digest(Recipe().model_dump_json())
+    recipe = digest(Recipe().for_control().model_dump_json())
+    name = Path(job.model).name, job.language, job.seconds, recipe
     return _kept(CACHE / f"control-{'-'.join(map(str, name))}.json", _control, job)
 
 

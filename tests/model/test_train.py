@@ -66,11 +66,11 @@ def test_a_second_attempt_goes_on_from_the_last_snapshot(stages):
             raise Stopped
 
     with pytest.raises(Stopped):
-        stages.train(32, die)
-    run = stages.train(32, lambda step, fraction, loss: second.append(fraction)).run
-    assert (second[0], run.steps) == (17 / 32, 32)
-    assert [loss for _, loss in run.losses[:16]] == first[:16]
-    assert run.losses[16][1] < first[0] - (first[0] - first[15]) / 2
+        stages.train(48, die)
+    run = stages.train(48, lambda step, fraction, loss: second.append(fraction)).run
+    assert (second[0], run.steps) == (25 / 48, 48)
+    assert [loss for _, loss in run.losses[:24]] == first[:24]
+    assert run.losses[24][1] < (first[0] + first[23]) / 2
 
 
 def test_a_torn_snapshot_means_a_fresh_start(stages):
@@ -94,6 +94,19 @@ def test_a_sampled_softmax_has_nearly_the_exact_gradient(stages, monkeypatch):
     assert 0.95 < torch.cosine_similarity(exact, sampled, dim=0) < 0.99999
 
 
+def test_the_layers_change_less_on_english_where_its_directions_are_spared(stages):
+    def drift(directions):
+        inputs = replace(
+            stages.inputs, recipe=Recipe(spared_directions=directions, replay_weight=0)
+        )
+        material = Stages(inputs, stages.folder).train(12, name=str(directions)).grown.material
+        english = material.objective.collate([next(material.replay_rows(0))]).inputs
+        original = Network.load(inputs.source, material.network.device)
+        return (material.network.states(english) - original.states(english)).norm()
+
+    assert drift(48) < 0.9 * drift(0)
+
+
 def limit_memory(monkeypatch, most_rows):
     states = Network.states
 
@@ -113,9 +126,10 @@ def test_running_out_of_memory_changes_how_a_step_is_done_but_not_the_step(stage
 
 
 def test_where_not_one_row_fits_the_error_says_so(stages, monkeypatch):
+    learner = stages.learner()
     limit_memory(monkeypatch, 0)
     with pytest.raises(TokmendError, match="use a larger worker"):
-        gradients(stages.learner())
+        gradients(learner)
 
 
 def test_two_processes_train_one_model_on_twice_the_text(stages, monkeypatch):

@@ -17,6 +17,8 @@ def main_directions(
     """Orthonormal columns, for at most an eighth of a layer's inputs. An unused layer has none."""
     found: dict[nn.Module, Tensor] = {}
     last: list[Tensor] = []
+    if not count:
+        return found
 
     def note(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
         if not last or last[0] is not arguments[0]:  # Query, key and value read the same tensor.

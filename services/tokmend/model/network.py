@@ -37,6 +37,7 @@ class Network:
     @classmethod
     def load(cls, folder: Path, device: Device) -> Self:
         stored = Stored.read(folder)
+        device.release_memory()  # Of the model that an earlier stage left in a cycle.
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:

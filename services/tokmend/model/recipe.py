@@ -10,7 +10,7 @@ class Recipe(Record):
     rows: RowMethod = "fitted"
     """`mean` is the mean of a token's old pieces, and leaves a tied head tied."""
     rank: int = 16
-    layer_rate: float = 0.02
+    layer_rate: float = 0.015
     """Relative to the size of the layers' weights."""
     input_rate: float = 0.03
     """Relative to the size of the embedding's entries."""
@@ -25,4 +25,4 @@ class Recipe(Record):
 
     def for_control(self) -> Self:
         """What won the control's own screens."""
-        return self.model_copy(update={"ngram_weight": 0.0})
+        return self.model_copy(update={"ngram_weight": 0.0, "spared_directions": 0})

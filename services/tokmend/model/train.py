@@ -55,7 +55,7 @@ def train(
         done = budget.fraction(run)
         progress("training", done, loss=loss)
         overdue = run.seconds - looked_seconds > _MOST_SECONDS_BETWEEN_LOOKS
-        if done == 1 or overdue or done - looked_at >= 1 / _LOOKS:
+        if done == 1 or overdue or int(done * _LOOKS) > int(looked_at * _LOOKS):
             look()
             looked_at, looked_seconds = done, run.seconds
             if team.leads:
