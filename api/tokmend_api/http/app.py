@@ -1,12 +1,17 @@
 """Puts the routes together."""
 
+import gc
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI
+from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from tokmend import __version__
 from tokmend.jobs.backend import Backend
+from tokmend.jobs.job import Event, Job, StageRun
+from tokmend.jobs.request import JobRequest
+from tokmend.report import Outcome
 from tokmend.settings import Settings
 from tokmend_api.http import artifacts, batches, corpora, events, health, jobs, metrics
 from tokmend_api.http.access_log import AccessLog
@@ -14,6 +19,7 @@ from tokmend_api.http.dependencies import require_key
 from tokmend_api.http.guard import Guard
 from tokmend_api.http.page import shell, views
 from tokmend_api.http.problems import PROBLEM_RESPONSES, Problem, answer_problems
+from tokmend_api.schemas import JobDetail
 
 KEYED_ROUTERS: list[APIRouter] = [
     jobs.router,
@@ -60,3 +66,12 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(AccessLog, registry=registry)
     return app
+
+
+async def warm_up(app: FastAPI) -> None:
+    """Left to the first requests, this work would be done by each of their threads at once."""
+    request = JobRequest(model="any/model", script="Devanagari", language="ne")
+    await run_in_threadpool(app.state.backend.check, request)
+    for record in (StageRun, Job, Event, JobDetail, Outcome):
+        record.model_rebuild()
+    gc.freeze()  # Spares each full collection from walking the Unicode tables.

@@ -1,13 +1,12 @@
 """Listens on a port and serves the app."""
 
-import gc
+import asyncio
 import socket
 
 import uvicorn
 
 from tokmend.errors import InputError
 from tokmend.jobs.logs import log_as_json
-from tokmend.jobs.request import JobRequest
 from tokmend.settings import Settings, is_loopback
 
 
@@ -33,13 +32,11 @@ def url_of(listener: socket.socket) -> str:
 
 
 def serve_api(settings: Settings, listener: socket.socket) -> None:
-    from tokmend_api.http.app import create_app
+    from tokmend_api.http.app import create_app, warm_up
 
     log_as_json()
     app = create_app(settings)
-    # Loads the Unicode tables and languages now, and spares each full collection from walking them.
-    app.state.backend.check(JobRequest(model="any/model", script="Devanagari", language="ne"))
-    gc.freeze()
+    asyncio.run(warm_up(app))
     config = uvicorn.Config(
         app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5
     )
