@@ -98,8 +98,9 @@ def _time() -> list[BeforeAfter]:
     return [writing_speed(old, new, each, _TIMED_TOKENS) for each in prompts]
 
 
-def _instruct() -> Figures:
-    evaluation = Evaluation.read(Job(model=f"{SMALL}-Instruct").through("evaluate") / "result.json")
+def _instruct(seconds: int) -> Figures:
+    job = Job(model=f"{SMALL}-Instruct", seconds=seconds)
+    evaluation = Evaluation.read(job.through("evaluate") / "result.json")
     for check in evaluation.chat:
         detail = f"{check.status}: {check.detail}"
         yield Figure(f"{check.name}: failures", check.status == "failed", most=0, detail=detail)
@@ -119,7 +120,8 @@ CASES: dict[str, Callable[[], Figures]] = {
     "nepali-again": partial(_nepali, 1),
     "writing": _writing,
     "training": _training,
-    "instruct": _instruct,
+    "instruct": partial(_instruct, 600),
+    "instruct-short": partial(_instruct, 180),
     "polish": _polish,
     "knows-nepali": _knows_nepali,
     "thai": partial(_against_control, Job("th")),

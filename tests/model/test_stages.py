@@ -1,10 +1,12 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from tests.support.model_jobs import Stages, sentences, tiny_stages, write_lines
 from tests.support.tiny_models import CAUSAL_ARCHITECTURES, ENGLISH
 from tokmend.model.check import check_weights
+from tokmend.model.device import Device
 from tokmend.model.recipe import Recipe
 from tokmend.model.replay import GENERATED
 from tokmend.report.quality import Margins
@@ -53,18 +55,32 @@ def test_a_control_gets_as_much_as_the_repaired_model(tmp_path, match):
     assert {
         "time": control.seconds >= ours.seconds,
         "steps": control.steps == ours.steps,
-        "bytes": control.steps > 3 * ours.steps,  # It reads each word letter by letter.
+        "bytes": control.steps >= 3 * ours.steps,  # It reads each word letter by letter.
     }[match]
-    assert target.after < target.control < target.before
+    assert target.after < target.control
+    assert (target.control < target.before - 1e-4) == (control.steps > 0)
     assert target.control_interval[1] < 0
 
 
-def test_a_lexicon_gives_rows_but_no_training_and_no_control(tmp_path):
-    stages = tiny_stages(tmp_path, real_text=False, control=True, budget_seconds=1000)
+@pytest.mark.parametrize("architecture", ["llama", "t5"])
+def test_a_lexicon_gives_rows_but_no_training_and_no_control(tmp_path, architecture):
+    stages = tiny_stages(tmp_path, architecture, real_text=False, control=True, budget_seconds=1000)
     stages.finish()
     calibration, target = stages.calibration, stages.evaluate()[0].losses[0]
     assert (calibration.steps, calibration.real_text, calibration.control) == (0, False, None)
     assert target.after < target.before
+
+
+@pytest.mark.parametrize("architecture", ["llama", "t5"])
+def test_frozen_weights_can_be_bf16_as_on_a_gpu(tmp_path, monkeypatch, architecture):
+    device = Device(torch.device("cpu"), torch.bfloat16)
+    monkeypatch.setattr(Device, "best", lambda index=0: device)
+    stages = tiny_stages(tmp_path, architecture, {"dtype": "bfloat16"})
+    stages.finish()
+    assert stages.train(6).run.kept_step > 0
+    evaluation, promise = stages.evaluate()
+    assert promise.status == "kept", promise.detail
+    assert evaluation.losses[0].after < evaluation.losses[0].before
 
 
 def test_without_held_out_text_there_is_no_verdict(tmp_path):

@@ -75,13 +75,13 @@ def calibrate(
 def _repair(course: Course, snapshot: Snapshot, out: Path, progress: Progress) -> Run:
     trained = follow(course, snapshot, progress)
     network = trained.grown.material.network
+    network.device.release_memory()
     export(network, trained.grown.growth, trained.changed, out / CHECKPOINT)
     save_probe(network, out)
     return trained.run
 
 
 def _control(course: Course, snapshot: Snapshot, out: Path, progress: Progress) -> Control:
-    Device.best().release_memory()
     trained = follow(course, snapshot, progress)
     material, run = trained.grown.material, trained.run
     texts = held_out(course.inputs.texts, material.replay, material.network, material.workload)

@@ -9,6 +9,7 @@ from typing import Self
 import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Device:
         gc.collect()
         if not self.is_cpu:
             getattr(torch, self.place.type).empty_cache()
+        elif _GLIBC:
+            _GLIBC.malloc_trim(0)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -46,7 +49,6 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def _keep_freed_memory() -> None:
     """By default glibc gives each step's tensors back to the kernel, which clears them again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 512 << 20)

@@ -49,6 +49,7 @@ def evaluate(
     generation, samples, speeds = None, tuple[Sample, ...](), tuple[Speed, ...]()
     if old.kind == "causal" and target:
         progress("generating", 0.55)
+        device.release_memory()
         generation, samples = measure_generation(old, new, target, inputs, work)
         progress("timing", 0.75)
         speeds = _speeds(old, new, texts, work)

@@ -44,7 +44,7 @@ def train(
         look()
     seed = hash((seed, run.steps, team.rank))
     target, replay = material.target_rows(seed), material.replay_rows(seed)
-    looked_at, looked_seconds = budget.fraction(run), run.seconds
+    first, looks, looked_seconds = budget.fraction(run), 0, run.seconds
     while (done := budget.fraction(run)) < 1:
         rows, others = [*islice(target, work.target_rows)], [*islice(replay, work.replay_rows)]
         rate = min((run.steps + 1) / _WARM_UP_STEPS, 1, 1.5 * (1 - done))
@@ -55,9 +55,10 @@ def train(
         done = budget.fraction(run)
         progress("training", done, loss=loss)
         overdue = run.seconds - looked_seconds > _MOST_SECONDS_BETWEEN_LOOKS
-        if done == 1 or overdue or int(done * _LOOKS) > int(looked_at * _LOOKS):
+        due = int(_LOOKS * (done - first) / (1 - first))
+        if done == 1 or overdue or due > looks:
             look()
-            looked_at, looked_seconds = done, run.seconds
+            looks, looked_seconds = due, run.seconds
             if team.leads:
                 snapshot.save(learner, run, best)
     with torch.no_grad():
