@@ -97,7 +97,7 @@ class Adapters(nn.Module):
         """Make each layer's adapter give nothing for inputs along these directions."""
         for layer, low_rank in self._low_ranks.items():
             if (axes := directions.get(layer)) is not None:
-                low_rank.down -= low_rank.down @ axes @ axes.T
+                low_rank.down.sub_(low_rank.down @ axes @ axes.T)
 
     @contextmanager
     def lifted(self) -> Iterator[None]:
