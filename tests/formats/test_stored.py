@@ -1,4 +1,4 @@
-"""What a release stored still opens whole. Never edit these files: add a folder for a new version."""
+"""What a release stored still opens whole. Never edit these files: add a new version's folder."""
 
 import json
 from pathlib import Path
