@@ -21,7 +21,7 @@ demo: setup
 	@$(VENV)/bin/python tools/demo.py --model "$$MODEL" --script "$$SCRIPT" --corpus "$$CORPUS"
 
 test: setup $(VENV)/transformers-4.57
-	$(VENV)/bin/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The tests put this folder first on the import path, to load each output in 4.57 as well.
 $(VENV)/transformers-4.57: | $(VENV)/.installed

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
@@ -32,7 +33,8 @@ def shared(relative):
 def real_tokenizer(name):
     """A folder with the tokenizer of qwen3, llama3_1, llama2 or gemma3."""
     cache = ROOT / ".cache" / "tokenizers"
-    subprocess.run([shared("tools/fetch-tokenizers"), cache, name], check=True)
+    with FileLock(cache.with_suffix(".lock")):
+        subprocess.run([shared("tools/fetch-tokenizers"), cache, name], check=True)
     return cache / name
 
 
