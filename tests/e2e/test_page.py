@@ -75,7 +75,7 @@ def test_a_repair_from_the_form_to_the_hub(page, daemon):
     before, after = (page.get_by_role("region", name=n, exact=True) for n in ("Before", "After"))
     expect(after.locator(".running-text")).to_have_text(text)
     expect(before.locator(".bytes").first).to_have_text("E0")
-    expect(after.locator(".chip").first).to_have_text("किसान")
+    expect(after.locator(".chip", has_text="खान्छ")).to_have_count(1)
     counts = [int(side.locator("h3 b").inner_text()) for side in (before, after)]
     assert counts == [side.locator(".chip").count() for side in (before, after)]
     assert counts[1] < counts[0] - 30
