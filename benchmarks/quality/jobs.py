@@ -64,7 +64,7 @@ class Job:
     def through(self, last: StageName) -> Path:
         """The folder of a stage, which is run first if need be, as are those before it."""
         if not (self.folder / last).exists():
-            apart(self._run_through, last)
+            apart(self.run_through, last)
         return self.folder / last
 
     def peak_bytes(self) -> int:
@@ -81,7 +81,7 @@ class Job:
         checkpoints.mkdir(parents=True, exist_ok=True)
         return Workspace("benchmark", self.request, str, artifacts, out, checkpoints, silent)
 
-    def _run_through(self, last: StageName) -> None:
+    def run_through(self, last: StageName) -> None:
         """In one process, as `tokmend repair` does."""
         for stage in pipeline.STAGES:
             if not (self.folder / stage.name).exists():
