@@ -44,7 +44,9 @@ def main() -> None:
     for stage in ("initialize", "calibrate", "evaluate"):
         print(f"| {stage} | {apart(_stage, job, stage)} |", flush=True)
     run = Calibration.read(job.through("calibrate") / "result.json")
-    print(f"| training | {run.steps} steps, {run.tokens} tokens in a budget of {run.seconds:.0f} s |")
+    print(
+        f"| training | {run.steps} steps, {run.tokens} tokens in a budget of {run.seconds:.0f} s |"
+    )
     for loss in Evaluation.read(job.through("evaluate") / "result.json").losses:
         print(f"| {loss.text} | {loss.before:.3f} to {loss.after:.3f} bits per byte |", flush=True)
     for gigabytes in options.cards:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from statistics import fmean
 from typing import Any
 
@@ -10,33 +10,15 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from tokmend.model.int8 import Rounder, evening_for
+from tokmend.model.low_rank import LowRank
 from tokmend.model.network import Network
+from tokmend.model.objective import Batch
 from tokmend.model.recipe import Recipe
 from tokmend.model.rows import Start
 
 _DOWN_RATE = 5
 """How much faster `down` moves, against its first size, than `up` against the weights."""
-
-
-class LowRank(nn.Module):
-    """LoRA: the layer's weight plus `up @ down`."""
-
-    def __init__(self, layer: nn.Linear, rank: int) -> None:
-        super().__init__()
-        self.transposed = isinstance(layer, Conv1D)  # GPT-2 stores (in, out).
-        outputs, inputs = layer.weight.shape[::-1] if self.transposed else layer.weight.shape
-        rank = min(rank, inputs, outputs)
-        self.down = nn.Parameter(torch.randn(rank, inputs) / math.sqrt(inputs))
-        self.up = nn.Parameter(torch.zeros(outputs, rank))
-
-    def hook(self, _: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
-        down, up = self.down.to(output.dtype), self.up.to(output.dtype)
-        inner = arguments[0].flatten(0, -2).to(output.dtype) @ down.T
-        return torch.addmm(output.flatten(0, -2), inner, up.T).view_as(output)
-
-    def change(self) -> Tensor:
-        change = self.up @ self.down
-        return change.T if self.transposed else change
 
 
 class RowChange(nn.Module):
@@ -70,7 +52,11 @@ class Adapters(nn.Module):
         self.to(network.device.place)
         self.slots = torch.full((network.rows,), -1, device=network.device.place)
         self.slots[self.ids] = torch.arange(len(self.ids), device=network.device.place)
-        self._hooks = self._attach()
+        self.is_lifted = self._inputs_rest = False
+        for layer, low_rank in self._low_ranks.items():
+            layer.forward = low_rank.forward  # type: ignore[method-assign,assignment]
+        embeddings = _embeddings(network) if len(self.ids) else []
+        self._hooks = [each.register_forward_hook(self._embed) for each in embeddings]
 
     def groups(self, recipe: Recipe) -> list[dict[str, Any]]:
         """The parameters with their peak learning rates."""
@@ -96,46 +82,75 @@ class Adapters(nn.Module):
     def blind(self, directions: dict[nn.Module, Tensor]) -> None:
         """Make each layer's adapter give nothing for inputs along these directions."""
         for layer, low_rank in self._low_ranks.items():
-            if (axes := directions.get(layer)) is not None:
+            if low_rank.down.requires_grad and (axes := directions.get(layer)) is not None:
                 low_rank.down.sub_(low_rank.down @ axes @ axes.T)
 
-    @contextmanager
-    def lifted(self) -> Iterator[None]:
-        """Inside, the network's layers are the original's."""
-        self._detach()
-        try:
-            yield
-        finally:
-            self._hooks = self._attach()
+    @torch.no_grad()
+    def round_layers(self, batch: Batch) -> None:
+        """Gives each layer that `batch` passes through a copy of its weight in int8."""
+        rounder, left = Rounder(), dict(self._low_ranks)
+        last: list[Tensor] = []
+
+        def note(layer: nn.Linear, arguments: tuple[Tensor, ...]) -> None:
+            if low_rank := left.pop(layer, None):
+                rows = arguments[0].flatten(0, -2)
+                if not last or last[0] is not arguments[0]:
+                    last[:] = arguments[0], evening_for(rows)
+                low_rank.frozen.round(rounder, rows, last[1])
+
+        with ExitStack() as hooks:
+            for layer in self._low_ranks:
+                hooks.enter_context(layer.register_forward_pre_hook(note))
+            self.network.states(batch.inputs)
+
+    def fast(self) -> AbstractContextManager[None]:
+        """Inside, layers that were rounded multiply in int8."""
+        return _switched_on([each.frozen for each in self._low_ranks.values()], "fast")
+
+    def lifted(self) -> AbstractContextManager[None]:
+        """Inside, the network is the original. No gradient may be taken."""
+        return _switched_on([self, *self._low_ranks.values()], "is_lifted")
+
+    def rest(self, share: float) -> None:
+        """Until the next call, the backward pass stops above this share of the layers."""
+        low_ranks = list(self._low_ranks.values())
+        for index, low_rank in enumerate(low_ranks):
+            low_rank.requires_grad_(index >= share * len(low_ranks))
+        self._inputs_rest = share > 0
 
     @torch.no_grad()
     def merge(self) -> list[str]:
         """Add everything into the network's own weights, and name those of the layers."""
-        self._detach()
+        for hook in self._hooks:
+            hook.remove()
         for layer, low_rank in self._low_ranks.items():
-            layer.weight.copy_(layer.weight + low_rank.change())
+            del layer.forward
+            low_rank.merge()
         outputs = self.outputs() if self.whitening is None else self.outputs() @ self.whitening.T
         matrices = {self.network.embedding.weight: self.inputs(), self.network.head.weight: outputs}
         for matrix, change in matrices.items():
             matrix[self.ids] = (matrix[self.ids] + change).to(matrix.dtype)
         return list(self.layers)
 
-    def _attach(self) -> list[torch.utils.hooks.RemovableHandle]:
-        pairs = self._low_ranks.items()
-        hooks = [layer.register_forward_hook(low_rank.hook) for layer, low_rank in pairs]
-        embeddings = _embeddings(self.network) if len(self.ids) else []
-        return hooks + [each.register_forward_hook(self._embed) for each in embeddings]
-
-    def _detach(self) -> None:
-        for hook in self._hooks:
-            hook.remove()
-
     def _embed(self, module: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        if self.is_lifted:
+            return output
         slots = self.slots[arguments[0]]
         change = self.inputs(slots.flatten().clamp(min=0)).view_as(output)
         scale = getattr(module, "embed_scale", 1.0)  # Gemma scales inside its embedding.
         changed: Tensor = output + (change * (slots >= 0).unsqueeze(-1) * scale).to(output.dtype)
-        return changed
+        return changed.detach() if self._inputs_rest else changed
+
+
+@contextmanager
+def _switched_on(things: list[Any], switch: str) -> Iterator[None]:
+    for thing in things:
+        setattr(thing, switch, True)
+    try:
+        yield
+    finally:
+        for thing in things:
+            setattr(thing, switch, False)
 
 
 def _entry_size(matrix: Tensor) -> float:

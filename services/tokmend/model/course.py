@@ -42,26 +42,23 @@ class Course:
     is_control: bool = False
 
     def follow(self, snapshot: Snapshot, team: Team, progress: Progress) -> Trained:
-        began, inputs, recipe = time.monotonic(), self.inputs, self.inputs.recipe
+        began, inputs = time.monotonic(), self.inputs
+        recipe = inputs.recipe.for_control() if self.is_control else inputs.recipe
         device = Device.best(team.rank)
-        if self.is_control:
-            grown, start = self._open_original(device)
-            recipe = recipe.for_control()
-        else:
-            grown, start = open_initialized(inputs, self.initialized, device)
+        grown, start = self.open(device)
         if not inputs.texts.real_text:
             return Trained(grown, Run(self.spent_seconds + time.monotonic() - began), [])
         torch.manual_seed(inputs.seed)
-        pieces = sorted({piece for each in grown.growth.pieces() for piece in each})
-        stand_by = torch.tensor(pieces, dtype=torch.long, device=device.place)
-        learner = Learner(grown.material, start, stand_by, recipe, team)
+        learner = Learner(grown.material, start, grown.old_pieces(), recipe, team)
         [seconds] = team.total([time.monotonic() - began], device.place)
         run = Run(self.spent_seconds + seconds / team.size)
         run = train(learner, self.budget, run, snapshot, inputs.seed, progress)
         changed = learner.adapters.merge()
         return Trained(grown, run, changed if run.kept_step else [])
 
-    def _open_original(self, device: Device) -> tuple[Grown, Start]:
+    def open(self, device: Device) -> tuple[Grown, Start]:
+        if not self.is_control:
+            return open_initialized(self.inputs, self.initialized, device)
         network = Network.load(self.inputs.source, device)
         replay, work = (
             Replay.read(self.initialized / REPLAY),

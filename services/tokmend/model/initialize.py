@@ -41,6 +41,10 @@ class Grown:
         grow(network, growth, untie=network.kind == "causal" and _is_fitted(inputs))
         return cls(Material.prepare(inputs, objective, work, replay, growth.ids), growth)
 
+    def old_pieces(self) -> torch.Tensor:
+        pieces = sorted({piece for each in self.growth.pieces() for piece in each})
+        return torch.tensor(pieces, dtype=torch.long, device=self.material.network.device.place)
+
 
 @torch.no_grad()
 def initialize(inputs: ModelInputs, out: Path, progress: Progress) -> Initialization:

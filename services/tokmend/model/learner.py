@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from tokmend.errors import TokmendError
+from tokmend.model import int8
 from tokmend.model.adapters import Adapters
 from tokmend.model.device import is_out_of_memory
 from tokmend.model.directions import main_directions
@@ -23,6 +24,7 @@ from tokmend.model.team import Team
 
 _MOST_GRADIENT_NORM = 1.0
 _SPARED_TOKENS = 768
+_RESTING_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,20 @@ class Learner:
         layers = list(self.adapters.layers.values())
         self._spared = main_directions(network, layers, english, recipe.spared_directions)
         self.adapters.blind(self._spared)
+        if material.workload.rounds_layers and int8.is_available():
+            self.adapters.round_layers(material.objective.collate(self._validation[:1]))
 
     def step(
         self, target: list[Example], replay: list[Example], rate: float, ngram_weight: float
     ) -> float:
-        """`rate` is a share of each peak rate. Returns the target's loss, in nats a token."""
-        while (loss := self._try_gradient(target, replay, ngram_weight)) is None:
-            self._use_less_memory()
+        """`rate` is a share of each peak rate. Returns the target's loss, in nats a token.
+
+        The lower layers and the input rows learn only in a step that has replay.
+        """
+        self.adapters.rest(0 if replay else _RESTING_SHARE)
+        with self.adapters.fast():
+            while (loss := self._try_gradient(target, replay, ngram_weight)) is None:
+                self._use_less_memory()
         self.team.average_gradients(list(self.adapters.parameters()))
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak"] * rate
@@ -88,7 +97,8 @@ class Learner:
         """None when memory ran out. Its tensors are free only once the exception is gone."""
         self.adapters.zero_grad()
         scale = 1 / max(count_labels(target), 1)
-        replay_scale = self._recipe.replay_weight / max(count_labels(replay), 1)
+        replay_weight = self._recipe.replay_weight * self.material.workload.deep_every
+        replay_scale = replay_weight / max(count_labels(replay), 1)
         try:
             batches = self._batches(target)
             nats = sum(self._losses.learn_target(batch, ngram_weight, scale) for batch in batches)

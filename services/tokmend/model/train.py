@@ -46,7 +46,8 @@ def train(
     target, replay = material.target_rows(seed), material.replay_rows(seed)
     first, looks, looked_seconds = budget.fraction(run), 0, run.seconds
     while (done := budget.fraction(run)) < 1:
-        rows, others = [*islice(target, work.target_rows)], [*islice(replay, work.replay_rows)]
+        rows = [*islice(target, work.target_rows)]
+        others = [] if run.steps % work.deep_every else [*islice(replay, work.replay_rows)]
         rate = min((run.steps + 1) / _WARM_UP_STEPS, 1, 1.5 * (1 - done))
         loss = learner.step(rows, others, rate, run.ngram_weight)
         read = count_labels([*rows, *others]), sum(row.scored_bytes for row in rows)

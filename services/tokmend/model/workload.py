@@ -17,6 +17,10 @@ class Workload:
     """In one step, on one device."""
     replay_tokens: int
     replay_rows: int
+    deep_every: int
+    """One step in this many has replay, and a backward pass through all of the layers."""
+    rounds_layers: bool
+    """Whether training multiplies by the frozen layers in int8."""
     validation_rows: int
     logits_at_once: int
     held_out_bytes: int
@@ -31,7 +35,9 @@ _CPU = Workload(
     row_tokens=128,
     target_rows=3,
     replay_tokens=64,
-    replay_rows=1,
+    replay_rows=2,
+    deep_every=3,
+    rounds_layers=True,
     validation_rows=8,
     logits_at_once=7_000_000,
     held_out_bytes=16_000,
@@ -41,13 +47,17 @@ _CPU = Workload(
 )
 _WORKLOADS = {
     "cpu": _CPU,
-    "mps": replace(_CPU, target_rows=8, replay_rows=2, logits_at_once=30_000_000),
+    "mps": replace(
+        _CPU, target_rows=8, deep_every=1, rounds_layers=False, logits_at_once=30_000_000
+    ),
     "cuda": Workload(
         default_budget_seconds=0,
         row_tokens=512,
         target_rows=12,
         replay_tokens=512,
         replay_rows=4,
+        deep_every=1,
+        rounds_layers=False,
         validation_rows=32,
         logits_at_once=150_000_000,
         held_out_bytes=250_000,
@@ -62,6 +72,9 @@ _TOY = replace(
     row_tokens=32,
     target_rows=5,
     replay_tokens=32,
+    replay_rows=1,
+    deep_every=1,
+    rounds_layers=False,
     validation_rows=4,
     held_out_bytes=4000,
     samples=4,

@@ -1,0 +1,1 @@
+"""Short trials of other recipes, on slices of the training text."""
