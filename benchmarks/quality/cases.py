@@ -71,7 +71,8 @@ def _polish() -> Figures:
 def _knows_nepali() -> Figures:
     if not (base := CACHE / "SmolLM2-135M-nepali").exists():
         apart(_teach_nepali)
-    yield from _against_control(Job(model=str(base)), 1, 0.5)
+    # With the seed of the base, the control would read the same rows again.
+    yield from _against_control(Job(model=str(base), seed=2), 1, 0.5)
 
 
 def _teach_nepali() -> None:

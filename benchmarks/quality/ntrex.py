@@ -1,6 +1,7 @@
 """Bits per byte on NTREX, for the untouched model, a repaired one and its control."""
 
 import json
+import shutil
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -70,8 +71,11 @@ def finished(job: Job) -> Objective:
 
 
 def train_original(job: Job, seconds: float) -> Trained:
-    """What `--control` does."""
+    """What `--control` does. A longer run goes on from the control, where there is one."""
     snapshot = Snapshot(job.folder / f"original-{seconds}.safetensors")
+    shorter = job.folder / f"original-{job.seconds}.safetensors"
+    if shorter.exists() and not snapshot.path.exists():
+        shutil.copyfile(shorter, snapshot.path)
     with job.inputs() as inputs:
         course = Course(inputs, job.through("initialize"), Budget("time", seconds), is_control=True)
         return course.follow(snapshot, Team(), silent)

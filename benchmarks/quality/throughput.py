@@ -12,7 +12,7 @@ from benchmarks.quality.jobs import Job, own_peak_bytes
 from tokmend.model.passages import read_lines
 from tokmend.report.quality import Calibration, Initialization
 
-_ROW_TOKENS, _WARM_UP_STEPS, _STEPS = 64, 2, 10
+_ROW_TOKENS, _WARM_UP_STEPS, _STEPS = 128, 1, 4
 
 
 @dataclass(frozen=True)

@@ -80,9 +80,7 @@ def without_costly_tokens(inputs: ModelInputs, grown: Grown, start: Start) -> Ch
     file["model"]["merges"] = [m for m in merges if "".join(m).replace(" ", "") not in dropped]
     path.write_text(json.dumps(file))
     objective = Objective(material.network, path)
-    fewer = Material.prepare(
-        inputs, objective, material.workload, material.replay, grown.growth.ids
-    )
+    fewer = Material.prepare(inputs, objective, material.workload, material.replay, grown.growth)
     usage = fewer.usage
     start = Start.of(
         material.network, usage, _frequencies(Grown(fewer, grown.growth)), start.whitening

@@ -66,6 +66,6 @@ class Course:
         )
         objective = Objective(network, self.inputs.old_tokenizer, replay.turn_end)
         growth = Growth(network.rows, network.rows, ())
-        material = Material.prepare(self.inputs, objective, work, replay, growth.ids)
+        material = Material.prepare(self.inputs, objective, work, replay, growth)
         start = Start.of(network, material.usage, Factors.fit(material.usage, 0, 0))
         return Grown(material, growth), start

@@ -39,7 +39,7 @@ class Grown:
         tokens = inputs.new_tokens.tokens
         growth = Growth.plan(network.rows, objective.vocabulary_size, tokens, inputs.min_rows or 0)
         grow(network, growth, untie=network.kind == "causal" and _is_fitted(inputs))
-        return cls(Material.prepare(inputs, objective, work, replay, growth.ids), growth)
+        return cls(Material.prepare(inputs, objective, work, replay, growth), growth)
 
     def old_pieces(self) -> torch.Tensor:
         pieces = sorted({piece for each in self.growth.pieces() for piece in each})

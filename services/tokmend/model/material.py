@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Self
 
-from torch import Tensor
-
 from tokmend.model import passages
+from tokmend.model.growth import Growth
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.network import Network
 from tokmend.model.objective import Example, Objective
@@ -36,7 +35,7 @@ class Material:
         objective: Objective,
         workload: Workload,
         replay: Replay,
-        new_ids: Tensor,
+        growth: Growth,
     ) -> Self:
         lines = passages.read_lines(inputs.texts.train) or passages.read_lines(
             inputs.texts.held_out
@@ -46,7 +45,7 @@ class Material:
         size = inputs.seconds(workload.default_budget_seconds) * _COUNTED_BYTES_A_SECOND
         size = min(max(size, _LEAST_COUNTED_BYTES), _MOST_COUNTED_BYTES)
         counted = passages.spread(lines, int(size))
-        usage = Usage.count(objective, counted, new_ids, inputs.target_pattern)
+        usage = Usage.count(objective, counted, growth, inputs.target_pattern)
         return cls(objective, workload, lines, validation, replay, usage)
 
     @property

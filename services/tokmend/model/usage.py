@@ -6,10 +6,14 @@ from typing import Self
 
 import regex
 import torch
+from tokenizers import Tokenizer
 from torch import Tensor
 
+from tokmend.model.growth import Growth
 from tokmend.model.ngrams import ORDER, NGrams
 from tokmend.model.objective import Objective
+from tokmend.tokenizer.bytelevel import unspell
+from tokmend.tokenizer.rule import completions, unfinished_end
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,7 @@ class Usage:
     """A token's place in `ids` is its slot, and the n-grams are counted in slots."""
 
     ids: Tensor
-    """The new ids, the other ids that hold a target character, then the rest of the text's."""
+    """The new ids, the old ids that only the target uses, then the rest of the text's."""
     trained: int
     """How many of `ids`, from the first, only the target uses. Only their rows ever change."""
     slots: Tensor
@@ -28,14 +32,17 @@ class Usage:
 
     @classmethod
     def count(
-        cls, objective: Objective, lines: Sequence[str], new_ids: Tensor, target_pattern: str
+        cls, objective: Objective, lines: Sequence[str], growth: Growth, target_pattern: str
     ) -> Self:
+        """The target's old pieces are trained though the text now lacks them: a model that still
+        expects them spells its words out, and is slow."""
         network, target = objective.network, regex.compile(target_pattern)
         text = objective.running_text(lines)
-        old = sorted(set(text.unique().tolist()) - set(new_ids.tolist()))
-        spelled = objective.tokenizer.decode_batch([[each] for each in old])
-        own = [each for each, token in zip(old, spelled, strict=True) if target.search(token)]
-        ids = torch.tensor([*new_ids.tolist(), *own, *sorted(set(old) - set(own))])
+        new_ids = growth.ids.tolist()
+        old = set(text.unique().tolist()) - set(new_ids)
+        candidates = sorted(old.union(*growth.pieces()) - set(new_ids))
+        own = [each for each in candidates if _is_own(objective.tokenizer, each, target)]
+        ids = torch.tensor([*new_ids, *own, *sorted(old - set(own))])
         slots = torch.full((network.rows,), len(ids))
         slots[ids] = torch.arange(len(ids))
         tokens, place = slots[text], network.device.place
@@ -58,3 +65,15 @@ class Usage:
             self.slots[rows[:, 1:]], (ORDER - 1, 0), value=self.line_end
         )
         return slots.unfold(1, ORDER - 1, 1)
+
+
+def _is_own(tokenizer: Tokenizer, token: int, target: regex.Pattern[str]) -> bool:
+    """It holds a target character, or ends in bytes that begin no other."""
+    text = tokenizer.decode([token])
+    if target.search(text):
+        return True
+    if not text.endswith("\ufffd"):
+        return False
+    prefix = unfinished_end(unspell(tokenizer.id_to_token(token)))
+    assigned = regex.findall(r"\P{Cn}", "".join(completions(prefix))) if len(prefix) > 1 else []
+    return bool(assigned) and all(map(target.match, assigned))
