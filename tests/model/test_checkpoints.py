@@ -11,6 +11,7 @@ from tests.support.model_jobs import WORDS, Stages, model_inputs, tiny_stages
 from tests.support.tiny_models import ENGLISH, HIDDEN_SIZE, tiny_model
 from tokmend.errors import InputError
 from tokmend.model.check import check_weights
+from tokmend.model.device import Device
 from tokmend.model.recipe import Recipe
 from tokmend.model.stored import Stored
 
@@ -62,6 +63,19 @@ def test_the_config_tells_the_truth_about_tying(tmp_path, architecture, rows, ti
     assert (stages.initialization.tied_before, stages.initialization.tied_after) == (True, tied)
     assert stages.initialization.parameters_after == model.num_parameters()
     assert stages.evaluate()[1].status == "kept"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_training_in_bf16_leaves_the_digits_of_a_finer_source(tmp_path, monkeypatch, dtype):
+    device = Device(torch.device("cpu"), torch.bfloat16)
+    monkeypatch.setattr(Device, "best", lambda index=0: device)
+    stages = tiny_stages(tmp_path, "qwen3", {"dtype": dtype})
+    old = load_file(stages.inputs.source / "model.safetensors")[EMBEDDING]
+    new = load_file(stages.finish() / "model.safetensors")
+    ascii_rows = slice(32, 90)
+    assert not torch.equal(old, old.bfloat16().to(old.dtype))
+    assert torch.equal(new[EMBEDDING][ascii_rows], old[ascii_rows])
+    assert torch.equal(new["lm_head.weight"][ascii_rows], old[ascii_rows])
 
 
 def test_weights_that_differ_after_a_reload_break_the_promise(tmp_path):

@@ -15,8 +15,6 @@ from tokmend.model.network import Network
 from tokmend.model.stored import CONFIG, Stored
 from tokmend.source.files import SINGLE_WEIGHTS, WEIGHTS_INDEX
 
-_DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64}
-
 
 def export(network: Network, growth: Growth, changed: Collection[str], folder: Path) -> None:
     """`changed` names the parameters that were trained, other than the vocabulary-sized ones.
@@ -31,22 +29,19 @@ def export(network: Network, growth: Growth, changed: Collection[str], folder: P
     added = _new_head(network, replaced)
     unknown = _unknown_vocabulary_tensors(network, growth, replaced)
     prefix = _missing_prefix(network) if added else ""
-    home = stored.tensors[_embedding_name(network)]
+    home = _embedding_name(network)
     for file in stored.files:
         edited = [name for name in (*replaced, *unknown) if stored.tensors[name].file == file]
         if not edited and not prefix:
             shutil.copyfile(stored.folder / file, folder / file)
             continue
         shard = load_file(stored.folder / file)
+        heads = {name: _like(shard[home], new) for name, new in added.items() if home in shard}
         for name in edited:
             old = shard[name]
-            shard[name] = (
-                growth.grown(old) if name in unknown else _round(replaced[name], old.dtype)
-            )
+            shard[name] = growth.grown(old) if name in unknown else _like(old, replaced[name])
         shard = {prefix + name: tensor for name, tensor in shard.items()}
-        if file == home.file:
-            shard |= {name: _round(tensor, _DTYPES[home.dtype]) for name, tensor in added.items()}
-        save_file(shard, folder / file, metadata={"format": "pt"})
+        save_file(shard | heads, folder / file, metadata={"format": "pt"})
     config = growth.patched(stored.config)
     if network.kind == "causal" and not network.tied:
         config["tie_word_embeddings"] = False
@@ -55,9 +50,15 @@ def export(network: Network, growth: Growth, changed: Collection[str], folder: P
         _write_index(stored, folder)
 
 
-def _round(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    rounded = tensor.to("cpu", dtype, copy=True).contiguous()
-    tensor.copy_(rounded)
+def _like(old: Tensor, new: Tensor) -> Tensor:
+    """`new` in the dtype of `old`, with the digits that loading `old` as bf16 took away."""
+    whole = new.to("cpu", copy=True)
+    if torch.finfo(old.dtype).eps < torch.finfo(new.dtype).eps:
+        whole = whole.to(torch.promote_types(old.dtype, torch.float32))
+        kept = whole[tuple(map(slice, old.shape))]
+        kept.sub_(old.to(new.dtype)).add_(old)
+    rounded = whole.to(old.dtype).contiguous()
+    new.copy_(rounded)
     return rounded
 
 
