@@ -11,7 +11,13 @@ from tokmend.source.fetch import fetch_small_files, fetch_weights
 from tokmend.source.resolve import resolve
 
 SHAPE = Shape(
-    parameters=3200, rows=400, hidden_size=8, tied=False, kv_bytes_per_token=32, context_tokens=512
+    parameters=3200,
+    rows=400,
+    hidden_size=8,
+    tied=False,
+    kv_bytes_per_token=32,
+    context_tokens=512,
+    causal=True,
 )
 NO_WEIGHTS = {"model.safetensors": None}
 LOADER = {"tokenizer_config.json": json.dumps({"auto_map": {"AutoTokenizer": [None, "own.Own"]}})}

@@ -60,6 +60,17 @@ def test_arabic_vowel_marks_count_though_the_sample_has_few(diagnose):
     assert "marks-split" not in codes(diagnose("qwen3", "Cyrillic"))
 
 
+@pytest.mark.parametrize(
+    ("options", "unties"),
+    [({}, True), ({"new_rows": "mean"}, False), ({"tokenizer_only": True}, False)],
+)
+def test_the_forecast_counts_the_head_that_fitted_rows_untie(tmp_path, diagnose, options, unties):
+    found = diagnose(tiny_model(tmp_path / "model", "qwen3"), text=made_up_text("ne"), **options)
+    untouched, *_, last = found.forecast
+    rows = found.source.shape.rows + 2 * last.new_tokens if unties else last.new_tokens
+    assert (untouched.added_parameters, last.added_parameters) == (0, rows * 32)
+
+
 def test_the_forecast_prices_each_size(tmp_path, diagnose):
     model = tiny_model(tmp_path / "model", "qwen3", tied=False)
     found = diagnose(model, text=made_up_text("ne"), price=2.0)

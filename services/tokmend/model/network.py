@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from tokmend.errors import InputError
 from tokmend.model.device import Device
 from tokmend.model.stored import Stored
+from tokmend.source.shape import CAUSAL_ENDINGS
 
 Kind = Literal["causal", "masked", "encoder-decoder"]
 
@@ -132,6 +133,6 @@ def _kind(config: Any) -> Kind:
     if config.is_encoder_decoder:
         return "encoder-decoder"
     names = config.architectures or ()
-    if any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in names):
+    if any(name.endswith(CAUSAL_ENDINGS) for name in names):
         return "causal"
     return "masked" if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING else "causal"

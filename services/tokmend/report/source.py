@@ -13,6 +13,17 @@ class Shape(Record):
     tied: bool
     kv_bytes_per_token: int | None
     context_tokens: int | None
+    causal: bool = False
+    """Whether the config names an architecture that predicts the next token."""
+
+    @property
+    def parameters_per_token(self) -> int:
+        return self.hidden_size * (1 if self.tied else 2)
+
+    @property
+    def untying_parameters(self) -> int:
+        """What fitted rows add to a tied model, beyond the new rows."""
+        return self.rows * self.hidden_size if self.tied and self.causal else 0
 
 
 class Source(Record):

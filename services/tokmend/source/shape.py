@@ -11,10 +11,12 @@ from tokmend.report.source import Shape
 
 Config = Mapping[str, Any]
 
+CAUSAL_ENDINGS = ("ForCausalLM", "LMHeadModel")
 _MAX_HEADER_BYTES = 100_000_000  # The safetensors format's own limit.
 
 
 def read_shape(config: Config, parameters: int | None) -> Shape | None:
+    names = config.get("architectures") or ()
     config = {**config, **(config.get("text_config") or {})}
     rows = _size(config, "vocab_size")
     hidden_size = _size(config, "hidden_size", "n_embd", "d_model", "dim", "n_embed")
@@ -28,6 +30,7 @@ def read_shape(config: Config, parameters: int | None) -> Shape | None:
         tied=bool(config.get("tie_word_embeddings", True)),
         kv_bytes_per_token=_kv_bytes_per_token(config, hidden_size),
         context_tokens=_size(config, "max_position_embeddings", "n_positions", "max_seq_len"),
+        causal=any(name.endswith(CAUSAL_ENDINGS) for name in names),
     )
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tokmend.corpus.words import Words
+from tokmend.jobs.growth import added_parameters
 from tokmend.jobs.request import JobOptions
 from tokmend.report.source import Shape
 from tokmend.report.tokenizer import ForecastPoint
@@ -64,8 +65,9 @@ def forecast(
 
     def point(new_tokens: int, tokens: int) -> ForecastPoint:
         a_page = tokens * PAGE_CHARACTERS / characters
-        rows = new_tokens if plan.recyclable is None else 0
-        added = shape and rows * shape.hidden_size * (1 if shape.tied else 2)
+        added = shape and added_parameters(
+            options, new_tokens, shape.parameters_per_token, shape.untying_parameters
+        )
         kv_bytes, context = shape and shape.kv_bytes_per_token, shape and shape.context_tokens
         parameters = shape and shape.parameters
         return ForecastPoint(

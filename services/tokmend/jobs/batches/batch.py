@@ -48,6 +48,7 @@ class Item(ItemSummary):
     """Identifies the files that a repair reads, so an edit of the card is not a change."""
     rows: int | None = None
     parameters_per_token: int | None = None
+    untying_parameters: int = 0
     name_prefix: str | None = None
     """What the licence requires a new repo's name to begin with."""
     hub_faults: int = 0

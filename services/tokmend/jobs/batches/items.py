@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokmend.jobs.batches.batch import OPEN, Item, ItemStatus
+from tokmend.jobs.growth import added_parameters
 from tokmend.jobs.job import Failure, Job
 from tokmend.jobs.request import JobOptions
 from tokmend.report.tokenizer import Diagnosis
@@ -39,8 +40,8 @@ def with_forecast(item: Item, diagnosis: Diagnosis, options: JobOptions) -> Item
         return item
     wanted = advice.new_tokens or 0
     point = min(reversed(diagnosis.forecast), key=lambda point: abs(point.new_tokens - wanted))
-    per_token = 0 if options.strategy == "in-place" else item.parameters_per_token
-    added = None if per_token is None else point.new_tokens * per_token
+    per_token, untying = item.parameters_per_token, item.untying_parameters
+    added = per_token and added_parameters(options, point.new_tokens, per_token, untying)
     share = added / item.parameters if added is not None and item.parameters else None
     cost = {"added_parameters": added, "added_parameter_share": share}
     return changed(item, saving=point.saving, new_tokens=point.new_tokens, **cost)

@@ -66,7 +66,8 @@ def survey(model: str, request: BatchRequest) -> dict[str, Any]:
         "parameters": parameters or None,
         "content": _identify(files, read),
         "rows": shape and shape.rows,
-        "parameters_per_token": shape and shape.hidden_size * (1 if shape.tied else 2),
+        "parameters_per_token": shape and shape.parameters_per_token,
+        "untying_parameters": shape.untying_parameters if shape else 0,
         "name_prefix": _name_prefix(source),
     }
 
