@@ -5,6 +5,7 @@ import torch
 
 from tests.support.model_jobs import Stages, sentences, tiny_stages, write_lines
 from tests.support.tiny_models import CAUSAL_ARCHITECTURES, ENGLISH
+from tokmend.model import workload
 from tokmend.model.check import check_weights
 from tokmend.model.device import Device
 from tokmend.model.recipe import Recipe
@@ -81,6 +82,15 @@ def test_frozen_weights_can_be_bf16_as_on_a_gpu(tmp_path, monkeypatch, architect
     evaluation, promise = stages.evaluate()
     assert promise.status == "kept", promise.detail
     assert evaluation.losses[0].after < evaluation.losses[0].before
+
+
+def test_the_default_budget_ends_after_four_passes_over_a_small_corpus(tmp_path, monkeypatch):
+    monkeypatch.setattr(workload, "_TOY", replace(workload._TOY, default_budget_seconds=100))
+    stages = tiny_stages(tmp_path, budget_seconds=None)
+    size = write_lines(stages.inputs.texts.train, sentences(20)).stat().st_size
+    stages.initialize()
+    calibration = stages.calibrate()
+    assert 3 * size < stages.train(calibration.steps).run.target_bytes < 5 * size
 
 
 def test_without_held_out_text_there_is_no_verdict(tmp_path):

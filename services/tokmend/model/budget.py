@@ -1,5 +1,6 @@
 """How far a run has come, and how far it may go."""
 
+import math
 from dataclasses import dataclass, field
 
 from tokmend.jobs.request import ControlMatch
@@ -24,6 +25,9 @@ class Run:
 class Budget:
     unit: ControlMatch
     amount: float
+    most_bytes: float = math.inf
+    """Of target text. A run that has read this much ends early."""
 
     def fraction(self, run: Run) -> float:
-        return min(run.spent(self.unit) / self.amount, 1.0) if self.amount else 1.0
+        spent = run.spent(self.unit) / self.amount if self.amount else 1.0
+        return min(max(spent, run.target_bytes / self.most_bytes), 1.0)

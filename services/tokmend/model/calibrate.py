@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from tokmend.model.budget import Budget, Run
 from tokmend.model.course import Course
@@ -25,11 +26,14 @@ CHECKPOINT, CONTROL_SCORES = "checkpoint", "control-scores.json"
 
 _METHOD = "the target's rows, and LoRA merged into the layers"
 _CURVE_POINTS = 100
+_MOST_PASSES = 4
+"""Over the corpus, under the default budget. A GPU would make dozens, and learn it by heart."""
 
 
 class ControlScores(Record):
     """All that is kept of the control."""
 
+    format_version: Literal[1] = 1
     scores: dict[TextName, Scores]
 
 
@@ -43,7 +47,10 @@ def calibrate(
 ) -> Calibration:
     rows, device = Initialization.read(initialized / RESULT), Device.best()
     seconds = inputs.seconds(workload_for(device, rows.parameters_before).default_budget_seconds)
-    course = Course(inputs, initialized, Budget("time", seconds), rows.seconds)
+    budget = Budget("time", seconds)
+    if inputs.budget_seconds is None and (size := inputs.texts.train.stat().st_size):
+        budget = replace(budget, most_bytes=_MOST_PASSES * size)
+    course = Course(inputs, initialized, budget, rows.seconds)
     snapshot = Snapshot(checkpoints / "repaired.safetensors", sync_checkpoints)
     # There is nothing to train a control on in a lexicon.
     has_control = inputs.control and inputs.texts.real_text

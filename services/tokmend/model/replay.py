@@ -1,6 +1,6 @@
 """English for replay and evaluation, written by the original model where there is no other."""
 
-from typing import Self
+from typing import Literal, Self
 
 from tokmend.model import passages
 from tokmend.model.chat import Chat
@@ -43,6 +43,7 @@ _QUESTIONS = (
 class Replay(Record):
     """Text on which the model must stay as it was."""
 
+    format_version: Literal[1] = 1
     english: list[str]
     held_out_english: list[str]
     source: str

@@ -56,7 +56,8 @@ class Start:
         return cls(**{name: tensor.to(place) for name, tensor in load_file(path).items()})
 
     def write(self, path: Path) -> None:
-        save_file({f.name: getattr(self, f.name).cpu().contiguous() for f in fields(self)}, path)
+        tensors = {f.name: getattr(self, f.name).cpu().contiguous() for f in fields(self)}
+        save_file(tensors, path, metadata={"format_version": "1"})
 
     def apply(self, network: Network) -> None:
         network.embedding.weight[self.ids] = self.input_rows.to(network.embedding.weight)

@@ -28,7 +28,8 @@ class Snapshot:
             parts = {"now": parameter, "best": best[index], **learner.optimizer.state[parameter]}
             tensors |= {f"{index}.{name}": part.detach().cpu() for name, part in parts.items()}
         partial = self.path.with_suffix(".partial")
-        save_file(tensors, partial, metadata={"run": orjson.dumps(asdict(run)).decode()})
+        metadata = {"format_version": "1", "run": orjson.dumps(asdict(run)).decode()}
+        save_file(tensors, partial, metadata=metadata)
         partial.replace(self.path)
         self.sync()
 
