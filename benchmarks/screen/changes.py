@@ -3,7 +3,6 @@
 import json
 import time
 from collections import Counter
-from dataclasses import replace
 from itertools import islice
 
 import torch
@@ -62,11 +61,6 @@ def tied_prior(inputs: ModelInputs, grown: Grown, start: Start) -> Changed:
     network.embedding.weight[start.ids] = frequency_prior(inputs, grown, start)[1].output_rows
     network.head.weight = network.embedding.weight
     return grown, Start.of(network, usage, _frequencies(grown))
-
-
-def every_step_deep(_: ModelInputs, grown: Grown, start: Start) -> Changed:
-    work = replace(grown.material.workload, deep_every=1, replay_rows=1)
-    return replace(grown, material=replace(grown.material, workload=work)), start
 
 
 def without_costly_tokens(inputs: ModelInputs, grown: Grown, start: Start) -> Changed:

@@ -1,15 +1,23 @@
+import platform
 from dataclasses import replace
 from itertools import islice
 
 import pytest
+import regex
 import torch
+from tokenizers import Tokenizer, decoders, models
 
 from tests.support.model_jobs import Stages, tiny_stages
 from tokmend.errors import TokmendError
-from tokmend.model import loss
+from tokmend.model import loss, workload
+from tokmend.model.device import Device
+from tokmend.model.int8 import Rounder, evening_for
+from tokmend.model.low_rank import Frozen
 from tokmend.model.network import Network
 from tokmend.model.recipe import Recipe
 from tokmend.model.score import score
+from tokmend.model.usage import _is_own
+from tokmend.tokenizer.bytelevel import spell
 
 
 class Stopped(Exception):
@@ -105,6 +113,77 @@ def test_the_layers_change_less_on_english_where_its_directions_are_spared(stage
         return (material.network.states(english) - original.states(english)).norm()
 
     assert drift(48) < 0.9 * drift(0)
+
+
+def with_workload(monkeypatch, **fields):
+    monkeypatch.setattr(workload, "_TOY", replace(workload._TOY, **fields))
+
+
+@pytest.mark.parametrize("architecture", ["qwen2", "gpt2"])
+def test_the_adapters_gradient_is_that_of_the_merged_layer(tmp_path, architecture):
+    stages = tiny_stages(tmp_path, architecture)
+    stages.initialize()
+    adapters = stages.learner().adapters
+    low_rank, layer = adapters.low_ranks[0], adapters.low_ranks[0].frozen.layer
+    torch.nn.init.normal_(low_rank.up)
+    rows = torch.randn(2, 5, low_rank.down.shape[1]).to(low_rank.up).requires_grad_()
+    frozen = type(layer).forward(layer, rows.to(layer.weight.dtype))
+    found, wanted = (
+        torch.autograd.grad(outputs.square().sum(), [rows, low_rank.down, low_rank.up])
+        for outputs in (
+            layer(rows.to(frozen.dtype)),
+            frozen + rows @ low_rank.down.T @ low_rank.up.T,
+        )
+    )
+    for ours, theirs in zip(found, wanted, strict=True):
+        assert (ours - theirs).norm() <= 5 * torch.finfo(frozen.dtype).eps * theirs.norm()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 is for x86")
+@pytest.mark.parametrize("architecture", ["qwen2", "gpt2", "t5"])
+def test_int8_has_nearly_the_exact_gradient_and_validation_stays_exact(
+    tmp_path, monkeypatch, architecture
+):
+    monkeypatch.setattr(Device, "best", lambda index=0: Device(torch.device("cpu"), torch.float32))
+    stages = tiny_stages(tmp_path, architecture)
+    stages.initialize()
+    exact = stages.learner()
+    with_workload(monkeypatch, rounds_layers=True)
+    rounded = stages.learner()
+    assert 0.99 < torch.cosine_similarity(gradients(exact), gradients(rounded), dim=0) < 0.9999999
+    assert rounded.validate().loss == pytest.approx(exact.validate().loss, rel=1e-6)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 is for x86")
+def test_int8_copes_with_a_channel_that_dwarfs_the_others():
+    torch.manual_seed(0)
+    rows, layer = torch.randn(64, 96), torch.nn.Linear(96, 40, bias=False).requires_grad_(False)
+    rows[:, 7] *= 100
+    layer.weight[:, 7] /= 100
+    frozen = Frozen(layer)
+    frozen.round(Rounder(), rows, evening_for(rows))
+    frozen.fast = True
+    assert 0 < (frozen.forward(rows) - layer(rows)).norm() < 0.05 * layer(rows).norm()
+
+
+def test_a_step_without_replay_leaves_the_lower_layers_and_the_input_rows(stages):
+    learner = stages.learner()
+    adapters, rows = learner.adapters, [*islice(learner.material.target_rows(0), 4)]
+    lowest, *_, highest = adapters.low_ranks
+    parameters = [adapters.inputs.own, lowest.up, highest.up, adapters.outputs.own]
+    learner.step(rows, [], 1, 0.5)
+    assert [bool(each.any()) for each in parameters] == [False, False, True, True]
+    learner.step(rows, [next(learner.material.replay_rows(0))], 1, 0.5)
+    assert all(each.any() for each in parameters)
+
+
+def test_old_pieces_are_trained_where_only_the_target_uses_them():
+    pieces = {"क".encode(): True, b" \xe0\xa4": True, b"\xe0\xa5": False}  # The danda is shared.
+    pieces |= {b"\xe0": False, b"\xa4": False, b"\xe0\xa6": False, b"a": False}
+    tokenizer = Tokenizer(models.BPE({spell(each): i for i, each in enumerate(pieces)}, []))
+    tokenizer.decoder = decoders.ByteLevel()
+    target = regex.compile(r"\p{Script=Devanagari}")
+    assert {each: _is_own(tokenizer, i, target) for i, each in enumerate(pieces)} == pieces
 
 
 def limit_memory(monkeypatch, most_rows):

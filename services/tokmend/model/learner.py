@@ -24,7 +24,6 @@ from tokmend.model.team import Team
 
 _MOST_GRADIENT_NORM = 1.0
 _SPARED_TOKENS = 768
-_RESTING_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Learner:
 
         The lower layers and the input rows learn only in a step that has replay.
         """
-        self.adapters.rest(0 if replay else _RESTING_SHARE)
+        self.adapters.rest(0 if replay else self._recipe.resting_share)
         with self.adapters.fast():
             while (loss := self._try_gradient(target, replay, ngram_weight)) is None:
                 self._use_less_memory()

@@ -64,12 +64,13 @@ class LowRank(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2)
+        outputs: Tensor
         if self.is_lifted:
             outputs = self.frozen.forward(rows)
         else:
             down, up = self.down.to(rows.dtype), self.up.to(rows.dtype)
             outputs = _Sum.apply(rows, down, up, self.frozen)  # type: ignore[no-untyped-call]
-        return outputs.unflatten(0, inputs.shape[:-1])
+        return outputs.view(*inputs.shape[:-1], -1)
 
     @torch.no_grad()
     def merge(self) -> None:

@@ -19,10 +19,13 @@ class Recipe(Record):
     """At 0, the labels are the text's own tokens alone."""
     spared_directions: int = 48
     """How many of English's main directions each layer's adapter is kept blind to."""
+    resting_share: float = 0.6
+    """Of the layers, from the first, that the backward pass skips in a step without replay."""
     replay_weight: float = 0.3
     replay_labels: float = 0.3
     """The replay text's own share in its labels. The rest is what the original predicts."""
 
     def for_control(self) -> Self:
         """What won the control's own screens."""
-        return self.model_copy(update={"ngram_weight": 0.0, "spared_directions": 0})
+        plain = {"ngram_weight": 0.0, "spared_directions": 0, "resting_share": 0.0}
+        return self.model_copy(update=plain)

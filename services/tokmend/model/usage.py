@@ -74,6 +74,6 @@ def _is_own(tokenizer: Tokenizer, token: int, target: regex.Pattern[str]) -> boo
         return True
     if not text.endswith("\ufffd"):
         return False
-    prefix = unfinished_end(unspell(tokenizer.id_to_token(token)))
+    prefix = unfinished_end(unspell(tokenizer.id_to_token(token) or ""))
     assigned = regex.findall(r"\P{Cn}", "".join(completions(prefix))) if len(prefix) > 1 else []
     return bool(assigned) and all(map(target.match, assigned))

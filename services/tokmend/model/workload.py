@@ -18,7 +18,7 @@ class Workload:
     replay_tokens: int
     replay_rows: int
     deep_every: int
-    """One step in this many has replay, and a backward pass through all of the layers."""
+    """One step in this many has replay, and lets no layer rest."""
     rounds_layers: bool
     """Whether training multiplies by the frozen layers in int8."""
     validation_rows: int
