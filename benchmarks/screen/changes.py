@@ -75,10 +75,6 @@ def without_costly_tokens(inputs: ModelInputs, grown: Grown, start: Start) -> Ch
     path.write_text(json.dumps(file))
     objective = Objective(material.network, path)
     fewer = Material.prepare(inputs, objective, material.workload, material.replay, grown.growth)
-    usage = fewer.usage
-    start = Start.of(
-        material.network, usage, _frequencies(Grown(fewer, grown.growth)), start.whitening
-    )
     return Grown(fewer, grown.growth), start
 
 

@@ -164,6 +164,7 @@ def test_int8_copes_with_a_channel_that_dwarfs_the_others():
     frozen.round(Rounder(), rows, evening_for(rows))
     frozen.fast = True
     assert 0 < (frozen.forward(rows) - layer(rows)).norm() < 0.05 * layer(rows).norm()
+    assert frozen.forward(rows[:0]).shape == (0, 40)
 
 
 def test_a_step_without_replay_leaves_the_lower_layers_and_the_input_rows(stages):

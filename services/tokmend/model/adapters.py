@@ -92,7 +92,8 @@ class Adapters(nn.Module):
         last: list[Tensor] = []
 
         def note(layer: nn.Linear, arguments: tuple[Tensor, ...]) -> None:
-            if low_rank := left.pop(layer, None):
+            # An expert can be given no rows.
+            if arguments[0].numel() and (low_rank := left.pop(layer, None)):
                 rows = arguments[0].flatten(0, -2)
                 if not last or last[0] is not arguments[0]:
                     last[:] = arguments[0], evening_for(rows)

@@ -40,13 +40,13 @@ class Frozen:
         self._backward = Int8Matrix(self.weight.T)
 
     def forward(self, rows: Tensor) -> Tensor:
-        if not (self.fast and self._forward):
+        if not (self.fast and self._forward and len(rows)):
             return nn.functional.linear(rows, self.weight, self.layer.bias)
         products = self._forward.times(self._round(rows))
         return products if self.layer.bias is None else products.add_(self.layer.bias)
 
     def backward(self, gradient: Tensor) -> Tensor:
-        if not (self.fast and self._backward):
+        if not (self.fast and self._backward and len(gradient)):
             return gradient @ self.weight
         return self._backward.times(Rounded.of(gradient))
 
@@ -70,7 +70,7 @@ class LowRank(nn.Module):
         else:
             down, up = self.down.to(rows.dtype), self.up.to(rows.dtype)
             outputs = _Sum.apply(rows, down, up, self.frozen)  # type: ignore[no-untyped-call]
-        return outputs.view(*inputs.shape[:-1], -1)
+        return outputs.view(*inputs.shape[:-1], len(self.up))
 
     @torch.no_grad()
     def merge(self) -> None:
