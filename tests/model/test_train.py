@@ -12,6 +12,7 @@ from tokmend.errors import TokmendError
 from tokmend.model import loss, workload
 from tokmend.model.device import Device
 from tokmend.model.int8 import Rounder, evening_for
+from tokmend.model.learner import Learner
 from tokmend.model.low_rank import Frozen
 from tokmend.model.network import Network
 from tokmend.model.recipe import Recipe
@@ -63,6 +64,22 @@ def test_training_that_only_harms_ships_its_start(stages):
     assert (trained.run.steps, trained.run.kept_step, trained.changed) == (8, 0, [])
     before, after = (each.grown.material.network.module.state_dict() for each in (start, trained))
     assert all(torch.equal(before[name], after[name]) for name in before)
+
+
+def test_a_hundred_times_the_steps_shake_the_weights_less_than_twice_as_far():
+    def wander(steps):
+        """Adam's noise adds up as a random walk."""
+        return sum(Recipe().rate(step + 1, step / steps) ** 2 for step in range(steps)) ** 0.5
+
+    assert wander(200) < wander(20_000) < 2 * wander(200)
+
+
+def test_the_loop_follows_the_recipes_rates(stages, monkeypatch):
+    rates = []
+    monkeypatch.setattr(Learner, "step", lambda _, rows, replay, rate, mix: rates.append(rate) or 1)
+    Stages(replace(stages.inputs, recipe=Recipe(steady_steps=9)), stages.folder).train(120)
+    assert [rates[step - 1] for step in (1, 9, 36)] == pytest.approx([0.2, 1, 0.5])
+    assert rates[-1] < 0.01
 
 
 def test_a_second_attempt_goes_on_from_the_last_snapshot(stages):

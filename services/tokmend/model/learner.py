@@ -38,7 +38,7 @@ class Learner:
     def __init__(
         self, material: Material, start: Start, stand_by: Tensor, recipe: Recipe, team: Team
     ) -> None:
-        self.material, self.team, self._recipe = material, team, recipe
+        self.material, self.team, self.recipe = material, team, recipe
         network = material.network
         self.adapters = Adapters(network, start, recipe)
         self.optimizer = torch.optim.Adam(
@@ -65,7 +65,7 @@ class Learner:
 
         The lower layers and the input rows learn only in a step that has replay.
         """
-        self.adapters.rest(0 if replay else self._recipe.resting_share)
+        self.adapters.rest(0 if replay else self.recipe.resting_share)
         with self.adapters.fast():
             while (loss := self._try_gradient(target, replay, ngram_weight)) is None:
                 self._use_less_memory()
@@ -88,7 +88,7 @@ class Learner:
         for _ in range(20):  # Expectation maximisation.
             mixed = weight * ngrams + (1 - weight) * chances.exp()
             weight = float((weight * ngrams / mixed.clamp(min=1e-30)).mean())
-        return Validation(loss, weight * self._recipe.ngram_weight)
+        return Validation(loss, weight * self.recipe.ngram_weight)
 
     def _try_gradient(
         self, target: list[Example], replay: list[Example], ngram_weight: float
@@ -96,13 +96,13 @@ class Learner:
         """None when memory ran out. Its tensors are free only once the exception is gone."""
         self.adapters.zero_grad()
         scale = 1 / max(count_labels(target), 1)
-        replay_weight = self._recipe.replay_weight * self.material.workload.deep_every
+        replay_weight = self.recipe.replay_weight * self.material.workload.deep_every
         replay_scale = replay_weight / max(count_labels(replay), 1)
         try:
             batches = self._batches(target)
             nats = sum(self._losses.learn_target(batch, ngram_weight, scale) for batch in batches)
             for batch in self._batches(replay):
-                self._losses.learn_replay(batch, self._recipe.replay_labels, replay_scale)
+                self._losses.learn_replay(batch, self.recipe.replay_labels, replay_scale)
         except (RuntimeError, MemoryError) as error:
             if is_out_of_memory(error):
                 return None

@@ -1,9 +1,12 @@
 """How rows are initialised and how a model is trained. The defaults won the screens."""
 
+import math
 from typing import Self
 
 from tokmend.jobs.request import RowMethod
 from tokmend.record import Record
+
+_WARM_UP_STEPS = 5
 
 
 class Recipe(Record):
@@ -15,6 +18,8 @@ class Recipe(Record):
     input_rate: float = 0.03
     """Relative to the size of the embedding's entries."""
     output_rate: float = 2e-3
+    steady_steps: int = 40
+    """Then rates fall with the root of the step, or a long run's change outgrows the weights."""
     ngram_weight: float = 1.0
     """At 0, the labels are the text's own tokens alone."""
     spared_directions: int = 48
@@ -24,6 +29,11 @@ class Recipe(Record):
     replay_weight: float = 0.3
     replay_labels: float = 0.3
     """The replay text's own share in its labels. The rest is what the original predicts."""
+
+    def rate(self, step: int, done: float) -> float:
+        """The share of each peak rate at a step, from 1, with `done` of the budget spent."""
+        by_step = min(step / _WARM_UP_STEPS, 1, math.sqrt(self.steady_steps / step))
+        return by_step * min(1, 1.5 * (1 - done))
 
     def for_control(self) -> Self:
         """What won the control's own screens."""

@@ -13,7 +13,6 @@ from tokmend.progress import Progress
 _LOOKS = 6
 """How often in a run the validation slice is scored and a snapshot saved, at the least."""
 _MOST_SECONDS_BETWEEN_LOOKS = 600
-_WARM_UP_STEPS = 5
 _MOST_CURVE_POINTS = 200
 
 
@@ -48,7 +47,7 @@ def train(
     while (done := budget.fraction(run)) < 1:
         rows = [*islice(target, work.target_rows)]
         others = [] if run.steps % work.deep_every else [*islice(replay, work.replay_rows)]
-        rate = min((run.steps + 1) / _WARM_UP_STEPS, 1, 1.5 * (1 - done))
+        rate = learner.recipe.rate(run.steps + 1, done)
         loss = learner.step(rows, others, rate, run.ngram_weight)
         read = count_labels([*rows, *others]), sum(row.scored_bytes for row in rows)
         seconds, tokens, size = agree(clock.lap(), *read)
