@@ -48,6 +48,8 @@ def trainer(job: Job) -> Throughput:
             folder, num_train_epochs=1, save_strategy="no", report_to="none", disable_tqdm=True
         )
         data = [{"input_ids": row, "labels": row} for row in rows]
-        transformers.Trainer(model, arguments, train_dataset=data, callbacks=[Stopwatch()]).train()
+        loop = transformers.Trainer(model, arguments, train_dataset=data, callbacks=[Stopwatch()])
+        loop.remove_callback(transformers.PrinterCallback)
+        loop.train()
     tokens = _STEPS * arguments.per_device_train_batch_size * _ROW_TOKENS
     return Throughput(tokens / (ends[-1] - ends[-1 - _STEPS]), own_peak_bytes())
