@@ -20,6 +20,7 @@ from tokmend.model.material import Material
 from tokmend.model.objective import IGNORED, Batch, Example
 from tokmend.model.recipe import Recipe
 from tokmend.model.rows import Start
+from tokmend.model.sinks import SinkGuard
 from tokmend.model.team import Team
 
 _MOST_GRADIENT_NORM = 1.0
@@ -46,8 +47,10 @@ class Learner:
             betas=(0.8, 0.98),
             fused=network.device.place.type != "mps",
         )
-        self._losses = Losses(self.adapters, material, stand_by)
         self._validation = material.validation_rows()
+        sample = material.objective.collate(self._validation[:1])
+        guard = SinkGuard(network, start.ids, sample, recipe.sink_weight)
+        self._losses = Losses(self.adapters, material, stand_by, guard)
         self._rows_at_once = material.workload.target_rows
         self._recomputes = False
         count = math.ceil(_SPARED_TOKENS / material.workload.replay_tokens)
@@ -56,7 +59,7 @@ class Learner:
         self._spared = main_directions(network, layers, english, recipe.spared_directions)
         self.adapters.blind(self._spared)
         if material.workload.rounds_layers and int8.is_available():
-            self.adapters.round_layers(material.objective.collate(self._validation[:1]))
+            self.adapters.round_layers(sample)
 
     def step(
         self, target: list[Example], replay: list[Example], rate: float, ngram_weight: float

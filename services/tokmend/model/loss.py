@@ -9,6 +9,7 @@ from torch import Tensor
 from tokmend.model.adapters import Adapters
 from tokmend.model.material import Material
 from tokmend.model.objective import IGNORED, Batch
+from tokmend.model.sinks import SinkGuard
 
 _SAMPLED_SHARE = 1 / 16
 """Of the ids that the target text lacks. They stand in for the rest in its softmax."""
@@ -29,14 +30,16 @@ class _Columns:
 
 
 class Losses:
-    def __init__(self, adapters: Adapters, material: Material, stand_by: Tensor) -> None:
+    def __init__(
+        self, adapters: Adapters, material: Material, stand_by: Tensor, guard: SinkGuard
+    ) -> None:
         """`stand_by` has ids that the text lacks but the model expects: the tokens' old pieces."""
         self._adapters, self._network, self._usage = adapters, adapters.network, material.usage
         self._logits_at_once = material.workload.logits_at_once
         head = self._network.head
         self._whole = _Columns(head.weight, head.bias, adapters.ids)
         self._unused = self._usage.slots == len(self._usage.ids)
-        self._stand_by = stand_by
+        self._stand_by, self._guard = stand_by, guard
         many = int(self._unused.sum()) >= _LEAST_UNUSED_FOR_SAMPLING
         self._sampled_share = _SAMPLED_SHARE if many else 1.0
 
@@ -66,7 +69,9 @@ class Losses:
                 chances[:, : expected.shape[1]].sub_(expected, alpha=ngram_weight)
             return chances.mul_(weights[part, None])
 
-        self._descend(self._network.states(batch.inputs)[scored], columns, errors)
+        with self._guard.around(batch, scale):
+            states = self._network.states(batch.inputs)
+        self._descend(states[scored], columns, errors)
         return float(sum(nats))
 
     def learn_replay(self, batch: Batch, label_weight: float, scale: float) -> None:

@@ -19,13 +19,15 @@ class Recipe(Record):
     """Relative to the size of the embedding's entries."""
     output_rate: float = 2e-3
     steady_steps: int = 40
-    """Then rates fall with the root of the step, or a long run's change outgrows the weights."""
+    """Then rates fall with the root of the step, so that noise does not pile up in a long run."""
     ngram_weight: float = 1.0
     """At 0, the labels are the text's own tokens alone."""
     spared_directions: int = 48
     """How many of English's main directions each layer's adapter is kept blind to."""
     resting_share: float = 0.6
     """Of the layers, from the first, that the backward pass skips in a step without replay."""
+    sink_weight: float = 1.0
+    """Of the penalty on a token that turns into an attention sink."""
     replay_weight: float = 0.3
     replay_labels: float = 0.3
     """The replay text's own share in its labels. The rest is what the original predicts."""
