@@ -28,8 +28,8 @@ class Recipe(Record):
     """Of the layers, from the first, that the backward pass skips in a step without replay."""
     sink_weight: float = 1.0
     """Of the penalty on a token that turns into an attention sink."""
-    replay_weight: float = 0.3
-    replay_labels: float = 0.3
+    replay_weight: float = 1.2
+    replay_labels: float = 0.2
     """The replay text's own share in its labels. The rest is what the original predicts."""
 
     def rate(self, step: int, done: float) -> float:
@@ -40,4 +40,4 @@ class Recipe(Record):
     def for_control(self) -> Self:
         """What won the control's own screens."""
         plain = {"ngram_weight": 0.0, "spared_directions": 0, "resting_share": 0.0}
-        return self.model_copy(update=plain)
+        return self.model_copy(update=plain | {"replay_weight": 0.3, "replay_labels": 0.3})
