@@ -46,7 +46,7 @@ class SinkGuard:
             lengths = values.norm(dim=-1, keepdim=True)
             over = guarded & (lengths > self._limit)
             push = values * torch.where(over, self._weight * scale / lengths.square(), 0)
-            states.register_hook(push.to(states.dtype).add)  # type: ignore[no-untyped-call]
+            states.register_hook(push.to(states.dtype).add)
 
     @contextmanager
     def _watched(self) -> Iterator[list[Tensor]]:
