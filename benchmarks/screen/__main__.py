@@ -1,4 +1,4 @@
-"""The recipes that were tried against the default, two at a time on one core each.
+"""The recipes that were tried against the default, each trained for a minute.
 
     python -m benchmarks.screen [WORDS ...]
 
@@ -7,7 +7,6 @@ It runs the trials whose names hold any of WORDS, or all. Results are kept in .c
 
 import argparse
 import json
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
 from benchmarks.quality.jobs import Job, apart, digest
@@ -57,13 +56,12 @@ def main() -> None:
         parser.error(f"no trial has such a name; they are {'; '.join(t.name for t in TRIALS)}")
     for trial in chosen:
         trial.job.through("initialize")
-    with ThreadPoolExecutor(2) as pool:
-        for trial, got in zip(chosen, pool.map(_kept, chosen), strict=True):
-            print(
-                f"| {trial.name} | {got.target:.3f} | {got.english:.3f} | {got.token_share:.2f} "
-                f"| {got.parameters / 1e6:.0f}M | {got.steps} |",
-                flush=True,
-            )
+        got = _kept(trial)
+        print(
+            f"| {trial.name} | {got.target:.3f} | {got.english:.3f} | {got.token_share:.2f} "
+            f"| {got.parameters / 1e6:.0f}M | {got.steps} |",
+            flush=True,
+        )
 
 
 def _kept(trial: Trial) -> Result:

@@ -1,4 +1,4 @@
-"""One recipe, trained on one core and scored on text held out from its own corpus."""
+"""One recipe, trained and scored on text held out from its own corpus."""
 
 import tempfile
 from collections.abc import Callable
@@ -50,7 +50,6 @@ class Trial:
     is_control: bool = False
 
     def run(self) -> Result:
-        torch.set_num_threads(1)
         torch.manual_seed(0)
         with self.job.inputs() as inputs:
             course = Course(inputs, self.job.through("initialize"), Budget("time", self.seconds))
