@@ -39,7 +39,7 @@ def test_training_holds_long_states_back(tmp_path, monkeypatch):
     stages.initialize()
 
     def length(weight):
-        inputs = replace(stages.inputs, recipe=Recipe(sink_weight=weight))
+        inputs = replace(stages.inputs, recipe=Recipe(sink_weight=weight, replay_weight=0))
         material = Stages(inputs, stages.folder).train(20, name=str(weight)).grown.material
         [stack], batch = (
             material.network.stacks(),
