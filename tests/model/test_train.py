@@ -11,7 +11,7 @@ from tests.support.model_jobs import Stages, tiny_stages
 from tokmend.errors import TokmendError
 from tokmend.model import loss, workload
 from tokmend.model.device import Device
-from tokmend.model.int8 import Rounder, evening_for
+from tokmend.model.int8 import Rounded, Rounder, evening_for
 from tokmend.model.learner import Learner
 from tokmend.model.low_rank import Frozen
 from tokmend.model.network import Network
@@ -182,6 +182,18 @@ def test_int8_copes_with_a_channel_that_dwarfs_the_others():
     frozen.fast = True
     assert 0 < (frozen.forward(rows) - layer(rows)).norm() < 0.05 * layer(rows).norm()
     assert frozen.forward(rows[:0]).shape == (0, 40)
+
+
+def test_rounding_is_to_the_nearest_step_at_any_size_and_a_broken_row_stays_broken():
+    torch.manual_seed(0)
+    sizes = torch.tensor([1e-20, 1, 1e20, 0, torch.nan, torch.inf])[:, None]
+    rows, evening = torch.randn(37, 6).T * sizes, torch.rand(37) + 0.5
+    rows[1] = -rows[1].abs()
+    rounded = Rounded.of(rows, evening)
+    steps = rounded.values.float() - 128
+    assert steps[:4].abs().amax(1).tolist() == [127, 127, 127, 0]
+    assert (steps - rows * evening / rounded.scales)[:4].abs().max() < 0.501
+    assert rounded.scales.isfinite()[:, 0].tolist() == [True] * 4 + [False] * 2
 
 
 def test_a_step_without_replay_leaves_the_lower_layers_and_the_input_rows(stages):

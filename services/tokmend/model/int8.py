@@ -5,15 +5,20 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+from tokmend.compiled import kernel
 
 _WEIGHT_STEPS = 63
 """Without VNNI, two products are added in 16 bits, which larger weights would overflow."""
 _INPUT_STEPS, _INPUT_ZERO = 127, 128
-_WHOLE = 2.0**23
-"""A float32 of this size holds a whole number, in its lowest bits."""
+_UNSIGNED = 0x7FFFFFFF
 _TINY = 1e-30
+
+_Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -24,12 +29,30 @@ class Rounded:
     scales: Tensor
 
     @classmethod
-    def of(cls, rows: Tensor) -> Self:
-        largest = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
-        scales = largest.clamp_(min=_TINY).div_(_INPUT_STEPS)
-        shift = rows.new_full(rows.shape[1:], _WHOLE + _INPUT_ZERO)
-        whole = torch.addcmul(shift, rows, scales.reciprocal())
-        return cls(whole.view(torch.int32).to(torch.uint8).contiguous(), scales)
+    def of(cls, rows: Tensor, evening: Tensor | None = None) -> Self:
+        """`evening` is a factor for each channel."""
+        evening = torch.ones(rows.shape[1]) if evening is None else evening
+        values, scales = torch.empty(rows.shape, dtype=torch.uint8), torch.empty(len(rows), 1)
+        _round(rows.detach().contiguous().numpy(), evening.numpy(), values.numpy(), scales.numpy())
+        return cls(values, scales)
+
+
+@kernel
+def _round(rows: _Floats, evening: _Floats, values: NDArray[np.uint8], scales: _Floats) -> None:
+    """Reads the rows from memory once, where torch's operators would take five passes."""
+    row = np.empty_like(evening)
+    bits = row.view(np.int32)
+    for at in range(len(rows)):
+        for channel in range(len(row)):
+            row[channel] = rows[at, channel] * evening[channel]
+        # Without its sign a float is ordered as its bits are, and their maximum is vectorised.
+        largest = np.int32(0)
+        for channel in range(len(row)):
+            largest = max(largest, np.int32(bits[channel] & _UNSIGNED))
+        scales[at, 0] = np.int32(largest).view(np.float32) / _INPUT_STEPS + _TINY
+        factor = np.float32(1) / scales[at, 0]
+        for channel in range(len(row)):
+            values[at, channel] = np.int32(row[channel] * factor + np.float32(_INPUT_ZERO + 0.5))
 
 
 class Rounder:
@@ -45,7 +68,7 @@ class Rounder:
         key = rows.data_ptr(), rows.shape, rows.stride(), rows._version, id(evening)
         if self._last is None or self._last[0] != key:
             # The rows are held, so that no other tensor can take their address.
-            self._last = key, rows.detach(), Rounded.of(rows * evening)
+            self._last = key, rows.detach(), Rounded.of(rows, evening)
         return self._last[2]
 
 
