@@ -1,4 +1,4 @@
-"""Products with a frozen matrix in 8-bit integers, which an x86 CPU does twice as fast or more."""
+"""Products with a frozen matrix in 8-bit integers, which an x86 CPU does faster than float32."""
 
 import platform
 from dataclasses import dataclass
