@@ -1,7 +1,15 @@
+import gc
+
 import pytest
 
 from tests.support.daemon import api, backend, settings  # noqa: F401
 from tests.support.hub import StandInHub
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_collections():
+    """Each load of a model collects garbage, which would walk all that other modules imported."""
+    gc.freeze()
 
 
 @pytest.fixture
