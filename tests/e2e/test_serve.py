@@ -8,6 +8,7 @@ import threading
 
 import psutil
 import pytest
+from redis import Redis
 from standardwebhooks import Webhook
 
 from tests.support.daemon import TOKMEND, Daemon, program, until
@@ -15,6 +16,7 @@ from tests.support.hub import TOKEN, StandInHub
 from tests.support.shared import ROOT
 from tests.support.webhooks import SECRET, receiver
 from tests.support.workload import add_tiny_models, nepali_text, small_request, training_fractions
+from tokmend.jobs.connection import key
 from tokmend_api.cli import main
 
 MODEL = "acme/tiny-qwen3"
@@ -166,6 +168,30 @@ def test_the_clients_submit_hold_download_and_publish(daemon, tokmend, tmp_path)
     assert saved == {name: daemon.hub.repos[repo].files[name] for name in commit.paths}
     status, _, error = tokmend("jobs", "download", job_id, "--out", tmp_path / "out")
     assert (status, "not an empty folder" in error) == (2, True)
+
+
+def test_a_late_tidying_of_the_held_stage_does_not_cost_a_killed_push_its_repo(daemon, blocked):
+    repo, store = "acme/tidied", Redis.from_url(daemon.part("api").environ()["TOKMEND_REDIS_URL"])
+    job_id = quick(daemon, push=repo, hold=True)
+    folder = f"jobs/{job_id}/publish-checkpoints"
+    delay = key("chore-lease", "delete", folder)
+    store.set(delay, 1)
+    blocked.set()
+    assert daemon.wait(job_id)["publication"] == "held"
+
+    def tidy_and_kill():
+        store.delete(delay)
+        until(lambda: store.zscore(key("chores", "delete"), folder) is None)
+        for process in daemon.stage_processes(job_id):
+            process.kill()
+
+    daemon.hub.fail(tidy_and_kill, f"{repo}/preupload")
+    daemon.http.post(f"/v1/jobs/{job_id}/publish").raise_for_status()
+    job = daemon.wait(job_id)
+    assert (job["error"], job["publication"], len(commits(daemon, repo))) == (None, "published", 1)
+    assert job["stages"][-1]["attempts"] == 3
+    assert until(lambda: not (daemon.data_dir / "artifacts" / folder).exists())
+    store.close()
 
 
 def test_a_job_that_asked_for_no_push_is_published_later_but_over_nothing(daemon, tokmend):

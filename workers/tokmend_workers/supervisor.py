@@ -148,4 +148,7 @@ class _Supervisor:
             log.info("stage finished", extra=fields)
             name = "reused" if ending.reused_from else "done"
             self._stats.count_attempt(self._job.run.name, name, seconds)
-            add_chore(self._backend.redis, "delete", checkpoints_of(self._job))
+            # An unpublished job may push later, and a late deletion would take that push's claim.
+            published = ending.outcome is not None and ending.outcome.publication == "published"
+            if published or self._job.stage != "publish":
+                add_chore(self._backend.redis, "delete", checkpoints_of(self._job))
