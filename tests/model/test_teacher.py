@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 import pytest
+import regex
 import torch
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
@@ -16,11 +17,13 @@ from tokmend.errors import InputError
 from tokmend.model.checkpoint.grow import Growth
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.config import TrainConfig
+from tokmend.model.data.conversations import _FROM_ENGLISH, _INTO_ENGLISH, _OTHERS, Interview
 from tokmend.model.data.objective import Objective, Role
 from tokmend.model.data.teacher import Boundaries, OldPieces
 from tokmend.model.device import best_device
 from tokmend.model.evaluate.score import score
 from tokmend.model.initialize.knowledge import teacher_weight
+from tokmend.model.initialize.piece_states import early_changes
 from tokmend.model.initialize.vocabulary import costly_ids
 from tokmend.report.tokenizer import NewToken
 
@@ -118,6 +121,47 @@ def test_distilled_input_rows_are_read_more_like_their_pieces_than_means_are(spe
     means = stages_of(speaker, taught.folder / "means", config=config)
     means.initialize()
     assert distance(taught) < 0.7 * distance(means)
+
+
+def test_what_the_first_layers_add_to_a_token_is_read_at_its_last_piece(speaker):
+    model = LanguageModel.load(speaker, best_device())
+    old = OldPieces(growth_of((3, 4, 5, 6), (7, 8), (9, 4, 3), (5, 8)))
+    [found] = early_changes(model, old, start=1)
+
+    def added(pieces):
+        states = model.module(torch.tensor([[1, *pieces]]), output_hidden_states=True).hidden_states
+        return (states[1] - states[0])[0, -1]
+
+    expected = torch.stack([added(pieces) for pieces in old.of.values()])
+    assert torch.cosine_similarity(found, expected - expected.mean(0)).min() > 0.999
+
+
+@pytest.mark.parametrize(
+    ("wordings", "text", "answer", "is_kept"),
+    [
+        (_INTO_ENGLISH, "नेपाल सुन्दर देश हो।", "Nepal is a beautiful country.", True),
+        (_INTO_ENGLISH, "नेपाल सुन्दर देश हो।", 'The text "नेपाल सुन्दर देश हो।" is', False),
+        (_FROM_ENGLISH, "Kit lives in a beautiful country.", "Kit सुन्दर देशमा बस्छ।", True),
+        (_FROM_ENGLISH, "Kit lives in a beautiful country.", "Here is the translation:", False),
+        (_FROM_ENGLISH, "Kit lives in a beautiful country.", "देश " * 12, False),
+        (_OTHERS, "नेपाल सुन्दर देश हो।", '{"text": "नेपाल सुन्दर देश हो।"}', True),
+        (_OTHERS, "नेपाल सुन्दर देश हो।", "", False),
+    ],
+)
+def test_answers_that_loop_or_fail_to_translate_are_not_taught(wordings, text, answer, is_kept):
+    interview = Interview(None, None, "Nepali", regex.compile(r"\p{Devanagari}"), None)
+    assert interview._is_sound(wordings, text, answer) == is_kept
+
+
+def test_a_student_that_reads_no_new_token_has_the_teachers_layers(taught):
+    trainer = taught.trainer()
+
+    def penalty(text):
+        batch = trainer.dataset.objective.collate([trainer.dataset.objective.row(text)])
+        return trainer._losses._terms(batch, 0).penalty.item()
+
+    assert penalty(ENGLISH[0]) == pytest.approx(0, abs=1e-4)
+    assert penalty(sentences(1, seed=3)[0]) > 0.1
 
 
 def test_the_student_learns_from_the_teacher_alone_to_write_new_tokens(taught):

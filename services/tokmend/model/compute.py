@@ -23,7 +23,7 @@ _LEAST_PARAMETERS = 30e6
 """A smaller model is no faster."""
 _TAUGHT, _TAUGHT_BY_TOKENS, _TAUGHT_EXPONENT = 900, 256_000, 0.7
 """The teacher passes on this many new tokens in that many trained ones. Later ones are rarer."""
-_READING_FACTOR = 1.4
+_READING_FACTOR = 1.2
 """A model learns this many more tokens where it need not write them."""
 _LEAST_TAUGHT = 100
 

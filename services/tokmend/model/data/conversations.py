@@ -18,6 +18,7 @@ from tokmend.model.data import passages
 from tokmend.model.data.chat import Chat, Message
 from tokmend.model.data.generate import generate
 from tokmend.model.data.objective import Objective
+from tokmend.model.data.passages import character_runs
 from tokmend.record import Record
 
 Exchange = tuple[str, str]
@@ -54,6 +55,8 @@ _BE_BRIEF = ("", "", " Add nothing else.", " No comment, please.", " Output just
 _LAYOUTS = ("{0}\n\n{1}", "{0}\n\n{1}", "{0}\n{1}", "{0} {1}", '{0} "{1}"', "{1}\n\n{0}")
 _SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal})\s+|(?<=[\u3002\uff01\uff1f])")
 _MOST_LOGGED_CHATS = 20_000
+_LEAST_DISTINCT, _MOST_COPIED = 0.7, 0.25
+"""These are shares of an answer's runs of characters. A translation may copy a name."""
 
 
 class Teaching(Record):
@@ -82,11 +85,12 @@ def echoes(texts: Iterator[str], rng: random.Random) -> Iterator[Exchange]:
 
 @dataclass(frozen=True)
 class Interview:
-    """This asks the original about sentences of the corpus, and keeps its greedy answers."""
+    """This asks the original about sentences of the corpus, and keeps its sound greedy answers."""
 
     chat: Chat
     original: Objective
     language: str
+    target: regex.Pattern[str]
     rng: random.Random
 
     def exchanges(
@@ -107,11 +111,19 @@ class Interview:
                 asked, texts, questions, written, strict=True
             ):
                 answer = self.chat.text(self.original, ids).removesuffix("\ufffd")
-                found += [(question, answer)] * bool(answer)
-                if wordings is _INTO_ENGLISH and _is_english(answer):
-                    # Back-translation gives an answer that is real text.
-                    found.append((self._word(_FROM_ENGLISH, answer), text))
+                if self._is_sound(wordings, text, answer):
+                    found.append((question, answer))
         return found
+
+    def _is_sound(self, wordings: Sequence[str], text: str, answer: str) -> bool:
+        """Echoes already lean a student to copying and to loops, so it must learn none here."""
+        runs = character_runs(answer)
+        if not answer or len(set(runs)) < _LEAST_DISTINCT * len(runs):
+            return False
+        if wordings is _OTHERS:
+            return True
+        is_copy = sum(run in text for run in runs) > _MOST_COPIED * len(runs)
+        return not is_copy and (wordings is _INTO_ENGLISH or bool(self.target.search(answer)))
 
     def _word(self, wordings: Sequence[str], text: str) -> str:
         return _question(self.rng.choice(wordings).format(language=self.language), text, self.rng)
@@ -126,7 +138,3 @@ def _question(instruction: str, text: str, rng: random.Random) -> str:
     if not instruction:
         return text
     return rng.choice(_LAYOUTS).format(instruction + rng.choice(_BE_BRIEF), text)
-
-
-def _is_english(text: str) -> bool:
-    return len(text.encode("ascii", "ignore")) > 0.95 * len(text)

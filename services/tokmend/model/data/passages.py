@@ -46,3 +46,8 @@ def code_passages(modules: Iterable[str], most_bytes: int) -> list[str]:
     paths = [Path(spec.origin) for spec in specs if spec and spec.origin]
     sources = [path.read_text("utf-8") for path in paths if path.suffix == ".py" and path.is_file()]
     return list(cut(sources, most_bytes, at="\n"))
+
+
+def character_runs(text: str, length: int = 4) -> list[str]:
+    """Give each run of so many characters, or the text itself where it is shorter."""
+    return [text[at : at + length] for at in range(len(text) - length + 1)] or [text]

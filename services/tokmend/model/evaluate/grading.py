@@ -9,6 +9,7 @@ from sacrebleu.metrics import CHRF
 
 from tokmend.model.data.chat import Chat, Reply
 from tokmend.model.data.objective import Objective
+from tokmend.model.data.passages import character_runs
 from tokmend.model.evaluate.generation import script_share
 from tokmend.model.evaluate.prompts import TOOL_ARGUMENT, TOOL_NAME, Prompt
 from tokmend.model.evaluate.score import bits_after
@@ -18,7 +19,7 @@ Grader = Callable[[Objective, Sequence[Prompt], Sequence[Reply]], list[float]]
 
 _CHRF = CHRF()
 _ARGUMENT = regex.compile(rf"""{TOOL_ARGUMENT}(?:>|["']?\s*[:=]\s*["'])\s*([^"'<\n]+)\s*["'<]""")
-_LEAST_ENGLISH_BYTES, _RUN_CHARACTERS = 16, 4
+_LEAST_ENGLISH_BYTES = 16
 
 
 def render(chat: Chat, prompt: Prompt) -> str:
@@ -37,7 +38,7 @@ def chrf(expected: str, reply: Reply) -> float:
 
 def recall(expected: str, reply: Reply) -> float:
     """Give the share of the expected text's runs of four characters that the reply has."""
-    runs = _runs(expected.strip())
+    runs = character_runs(expected.strip())
     return sum(run in reply.text for run in runs) / len(runs)
 
 
@@ -125,7 +126,7 @@ class Writing:
         ]
 
     def _soundness(self, text: str) -> float:
-        runs, in_script = _runs(text), script_share([text], self.target) / self.usual_share
+        runs, in_script = character_runs(text), script_share([text], self.target) / self.usual_share
         return min(in_script, 1) * len(set(runs)) / len(runs)
 
 
@@ -135,9 +136,3 @@ def _contexts(chat: Chat, model: Objective, prompts: Sequence[Prompt]) -> list[l
 
 def _per_byte(bits: float, text: str) -> float:
     return bits / max(len(text.encode()), 1)
-
-
-def _runs(text: str) -> list[str]:
-    return [text[at : at + _RUN_CHARACTERS] for at in range(len(text) - _RUN_CHARACTERS + 1)] or [
-        text
-    ]

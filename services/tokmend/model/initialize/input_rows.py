@@ -1,8 +1,9 @@
-"""Input rows that the first layers read as they read the tokens' old pieces.
+"""Input rows that the model reads as it reads the tokens' old pieces.
 
 The student reads short windows round each new token, and the teacher the same bytes. What their
-attention layers give is matched at every shared boundary. Only a third of the model runs, and only
-the rows learn, so a token is seen many times in the time of one training step.
+attention layers give is matched at every shared boundary. At first only a third of the model runs,
+so a token is seen many times in the time of one training step. Then come the later layers, in which
+a model reads a word's meaning and copies it.
 """
 
 import math
@@ -15,23 +16,26 @@ from torch import Tensor, nn
 from tokmend.model.checkpoint.grow import Growth
 from tokmend.model.checkpoint.load import LanguageModel, outputs_of
 from tokmend.model.compute import Meter
+from tokmend.model.data.matching import mismatch, mixers_of
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.teacher import OldPieces
 from tokmend.model.initialize.mixed_rows import MixedRows
+from tokmend.model.initialize.piece_states import early_changes
 from tokmend.progress import Progress
 
-_DEPTH = 0.3
+_SHALLOW, _DEEP = (0.0, 0.3), (0.25, 0.75)
+"""These shares of the depth are matched: the first, and from `_DEEP_FROM` of the allowance on."""
+_DEEP_FROM = 0.45
 _BEFORE, _AFTER = 6, 7
 """A window has this many tokens on each side of the one that it was drawn for."""
 _MOST_WINDOWS_A_TOKEN = 200
-_MIX = (0.2, 0.8, 0.55)
-"""A row starts as this mix of its first, mean and last old pieces."""
+_MIX = (0.0, 0.7, 1.0, 0.6, 0.5, 0.4)
+"""A row starts as this mix of its first, mean and last old pieces, and of their early changes."""
 _SHARED_RATE, _OWN_RATE = 0.008, 0.03
 _WARM_UP_STEPS = 5
-_STATE_WEIGHT = 0.4
+_STATE_WEIGHT = 0.6
 _MEASURED_FROM = 0.6
 """A token's error is measured once this much of the allowance is spent."""
-_MIXERS = ("attn", "attention", "mixer", "mamba")
 
 
 @dataclass(frozen=True)
@@ -44,15 +48,18 @@ class InputRows:
 class _Matching:
     """This runs the first layers of a model that has no rows for the new ids yet."""
 
-    def __init__(self, model: LanguageModel, old: OldPieces, rows: MixedRows, size: int) -> None:
+    def __init__(
+        self, model: LanguageModel, growth: Growth, rows: MixedRows, span: tuple[float, float]
+    ) -> None:
+        old = OldPieces(growth)
         self._model, self._old, self._rows = model, old, rows
-        self._slots = torch.full((size,), -1, device=model.device)
+        self._slots = torch.full((growth.rows,), -1, device=model.device)
         self._slots[list(old.of)] = torch.arange(len(old.of), device=model.device)
         self._stand_ins = old.nth(0).to(model.device)
         blocks = list(next(iter(model.stacks()), ()))
-        depth = math.ceil(_DEPTH * len(blocks))
+        first, depth = (math.ceil(share * len(blocks)) for share in span)
         self._stop = blocks[depth] if depth < len(blocks) else None
-        self._mixers = [mixer for block in blocks[1:depth] if (mixer := _mixer(block))]
+        self._mixers = mixers_of(blocks[max(first, 1) : depth])
         self._blocks = list({blocks[at]: None for at in (depth // 2, depth - 1) if blocks})
 
     def errors(self, windows: Tensor) -> Tensor | None:
@@ -68,9 +75,7 @@ class _Matching:
         errors = []
         for (weight, student), (_, teacher) in zip(students, teachers, strict=True):
             wanted = teacher.take_along_dim(alignment.ends[:, 1:, None], 1)
-            variance = (wanted - wanted.mean((0, 1))).square().sum(2).mean().clamp(min=1e-12)
-            # The log keeps a few large states from taking all of the gradient.
-            errors.append(weight * ((student[:, 1:] - wanted).square().sum(2) / variance).log1p())
+            errors.append(weight * mismatch(student[:, 1:], wanted))
         return torch.stack(errors).sum(0) if any(e.requires_grad for e in errors) else None
 
     def _outputs(self, ids: Tensor) -> list[tuple[float, Tensor]]:
@@ -90,13 +95,15 @@ def distil_input_rows(
 ) -> InputRows:
     """`text` is running text in the new ids. The model has not grown yet."""
     model, old = repaired.model, OldPieces(growth)
-    rows, count = MixedRows(model.embedding.weight, old, _MIX), len(growth.tokens)
-    matching = _Matching(model, old, rows, growth.rows)
+    changes = early_changes(model, old, repaired.prefix[0])
+    rows, count = MixedRows(model.embedding.weight, old, _MIX, changes), len(growth.tokens)
+    shallow, deep = (_Matching(model, growth, rows, span) for span in (_SHALLOW, _DEEP))
     optimizer = torch.optim.Adam(rows.groups(_SHARED_RATE, _OWN_RATE), betas=(0.8, 0.98))
     sums, seen, tokens, at_once = torch.zeros(count), torch.zeros(count), 0, model.preset.windows
     drawn = _windows(text, growth.ids, repaired.prefix[0], at_once)
     for step, (slots, windows) in enumerate(drawn):
         done = max(meter(tokens), step * at_once / (_MOST_WINDOWS_A_TOKEN * count))
+        matching = shallow if done < _DEEP_FROM else deep
         with torch.enable_grad():
             if done >= 1 or (errors := matching.errors(windows.to(model.device))) is None:
                 break
@@ -104,7 +111,7 @@ def distil_input_rows(
             errors.mean().backward()
         if nn.utils.clip_grad_norm_(rows.parameters(), 1.0).isfinite():
             for group in optimizer.param_groups:
-                group["lr"] = group["peak"] * min((step + 1) / _WARM_UP_STEPS, 1, 1.5 * (1 - done))
+                group["lr"] = group["peak"] * min((step + 1) / _WARM_UP_STEPS, 1, 1.25 * (1 - done))
             optimizer.step()
         errors, tokens = errors.detach().cpu(), tokens + windows.numel()
         if done >= _MEASURED_FROM:
@@ -124,10 +131,3 @@ def _windows(text: Tensor, ids: Tensor, start: int, count: int) -> Iterator[tupl
         centres = places[firsts[slots] + torch.randint(2**62, (count,)) % uses[slots]]
         windows = text[(centres[:, None] + torch.arange(-_BEFORE, _AFTER + 1)) % len(text)]
         yield slots, nn.functional.pad(windows, (1, 0), value=start)
-
-
-def _mixer(block: nn.Module) -> nn.Module | None:
-    """Find the part of a block that carries information between positions."""
-    named = ((name.lower(), child) for name, child in block.named_children())
-    found = (c for n, c in named if any(word in n for word in _MIXERS) and any(c.children()))
-    return next(found, None)

@@ -17,17 +17,19 @@ _MOST_FEATURES = 1024
 class MixedRows(nn.Module):
     """A row is a mix of its pieces, plus a map of them that all tokens share, plus its own."""
 
-    def __init__(self, embedding: Tensor, old: OldPieces, mix: Sequence[float]) -> None:
-        """A row starts as that `mix` of its first, mean and last old pieces."""
+    def __init__(
+        self, embedding: Tensor, old: OldPieces, mix: Sequence[float], others: Sequence[Tensor] = ()
+    ) -> None:
+        """A row starts as that `mix` of its first, mean and last old pieces, and of `others`."""
         super().__init__()
         means = piece_means(embedding, list(old.of.values()))
         firsts, lasts = (embedding[old.nth(at)].float() for at in (0, -1))
-        self.parts = torch.stack([firsts, means, lasts], 2)
-        features = self.parts.flatten(1)
+        self.parts = torch.stack([firsts, means, lasts, *others], 2)
+        features = self.parts[:, :, :3].flatten(1)
         if features.shape[1] > _MOST_FEATURES:  # A random projection keeps their distances.
             features = features @ torch.randn(features.shape[1], _MOST_FEATURES).to(features)
         self.features = nn.functional.normalize(features)
-        self.mix = nn.Parameter(torch.tensor(mix).to(means))
+        self.mix = nn.Parameter(torch.tensor(mix[: self.parts.shape[2]]).to(means))
         self.shared = nn.Parameter(means.new_zeros(features.shape[1], means.shape[1]))
         self.own = nn.Parameter(torch.zeros_like(means))
         self._entry = float(embedding[::64].std())

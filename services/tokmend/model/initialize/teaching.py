@@ -4,6 +4,7 @@ import random
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+import regex
 from torch import Tensor
 
 from tokmend.model.checkpoint.grow import Growth
@@ -21,9 +22,9 @@ from tokmend.model.inputs import ModelInputs
 from tokmend.progress import Progress, within
 from tokmend.report.quality import Distillation
 
-_ROW_SHARES = {"full": (0.25, 0.6), "read": (0.5, 2.0)}
+_ROW_SHARES = {"full": (0.35, 0.7), "read": (0.65, 2.0)}
 """The input rows take this share of a budget in seconds, or this many times one in tokens."""
-_ANSWER_SHARES = 0.07, 0.15
+_ANSWER_SHARES = 0.08, 0.15
 _WINDOW_BYTES_A_TOKEN, _LEAST_WINDOW_BYTES, _MOST_WINDOW_BYTES = 2000, 2_000_000, 64_000_000
 """Windows are drawn from more text for a larger vocabulary, whose last tokens are rarer."""
 
@@ -98,6 +99,7 @@ def _exchanges(
     if not (inputs.texts.real_text and (chat := Chat.find(inputs.tokenizer, original))):
         return []
     rng, size = random.Random(inputs.seed), original.model.preset.row_tokens
-    interview = Interview(chat, original, inputs.language or "the language of my other texts", rng)
+    language = inputs.language or "the language of my other texts"
+    interview = Interview(chat, original, language, regex.compile(inputs.target_pattern), rng)
     texts = (sentences(each, size, rng) for each in (lines, replay.english))
     return interview.exchanges(next(texts), next(texts), compute.meter(*_ANSWER_SHARES))

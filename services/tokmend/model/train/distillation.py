@@ -15,6 +15,7 @@ from torch.nn.functional import linear, normalize, pad
 
 from tokmend.model.checkpoint.load import outputs_of
 from tokmend.model.data.dataset import Dataset
+from tokmend.model.data.matching import mismatch, mixers_of
 from tokmend.model.data.objective import IGNORED, Role, TokenBatch
 from tokmend.model.data.teacher import Boundaries, Teacher
 from tokmend.model.train.adapters import Adapters
@@ -29,6 +30,11 @@ is split among more tokens, and greedy decoding would fall to the few that are n
 """
 _STATE_WEIGHT = 5.0
 """This weighs the distance between the normalised states of the middle layer."""
+_ATTENTION_WEIGHT, _ATTENTION_FROM = 6.0, 0.3
+"""This weighs what the attention layers give, from that share of the depth on.
+
+The teacher's probabilities say little of a passage's meaning until an answer needs it.
+"""
 _TINY = 1e-30
 
 
@@ -48,6 +54,27 @@ class _Reading:
         return type(self)(*(getattr(self, field.name)[part] for field in fields(self)))
 
 
+@dataclass(frozen=True)
+class _Layers:
+    """This is what the middle layer and the attention layers gave at each scored position."""
+
+    middle: list[Tensor]
+    mixed: list[Tensor]
+
+    @classmethod
+    def at(cls, places: tuple[Tensor, ...], shape: torch.Size, *seen: list[Tensor]) -> Self:
+        """States of another shape than the ids' are left out."""
+        return cls(*([x[places] for x in each if x.shape[:-1] == shape] for each in seen))
+
+    def distances(self, wanted: Self) -> Tensor | float:
+        middle = zip(self.middle, wanted.middle, strict=False)
+        states = sum(
+            (normalize(a.float()) - normalize(b.float())).square().sum(1) for a, b in middle
+        )
+        attention = sum(map(mismatch, self.mixed, wanted.mixed)) / max(len(self.mixed), 1)
+        return _STATE_WEIGHT * states + _ATTENTION_WEIGHT * attention
+
+
 class Distillation(Losses):
     def __init__(
         self, adapters: Adapters, dataset: Dataset, teacher: Teacher, sinks: SinkPenalty
@@ -62,6 +89,8 @@ class Distillation(Losses):
         weights = {Role.TEXT: dataset.teaching.weight, Role.PROMPT: 1, Role.ANSWER: _ANSWER_WEIGHT}
         self._weights = torch.tensor([1.0 if only_reads else weights[r] for r in Role])
         self._middle = [stack[len(stack) // 2] for stack in model.stacks()[:1]]
+        blocks = list(next(iter(model.stacks()), ()))
+        self._mixers = mixers_of(blocks[int(_ATTENTION_FROM * len(blocks)) :])
 
     def validate(self, batch: TokenBatch) -> tuple[float, Tensor]:
         return self._measure(
@@ -70,7 +99,7 @@ class Distillation(Losses):
 
     def _terms(self, batch: TokenBatch, ngram_weight: float, *, fixed: bool = False) -> LossTerms:
         reading, wanted = self._read(batch)
-        with outputs_of(self._middle) as seen:
+        with outputs_of(self._middle) as middle, outputs_of(self._mixers) as mixed:
             plain = super()._terms(batch, ngram_weight, fixed=fixed)
         scored, columns = batch.labels != IGNORED, plain.columns
         weights = self._weights.to(scored.device)[batch.roles[scored]] * reading.fits
@@ -82,20 +111,23 @@ class Distillation(Losses):
                 return taught * weights[part]
             return plain.losses(part, logprobs).lerp(taught, weights[part])
 
-        penalty = plain.penalty
-        if wanted is not None:
-            distances = (normalize(seen[0].float(), dim=2)[scored] - wanted).square().sum(1)
-            penalty = penalty + _STATE_WEIGHT * (distances * reading.fits).sum()
+        found = _Layers.at(scored.nonzero(as_tuple=True), scored.shape, middle, mixed)
+        penalty = plain.penalty + (found.distances(wanted) * reading.fits).sum()
         return LossTerms(plain.states, columns, losses, penalty)
 
     @torch.no_grad()
-    def _read(self, batch: TokenBatch) -> tuple[_Reading, Tensor | None]:
-        """Run the teacher, and give its middle layer's states too, where they have that shape."""
+    def _read(self, batch: TokenBatch) -> tuple[_Reading, _Layers]:
+        """Run the teacher."""
         model, ids, scored = self._model, batch.inputs["input_ids"], batch.labels != IGNORED
         following = torch.where(scored, batch.labels, pad(ids[:, 1:], (0, 1)))
         alignment = self._teacher.pieces.align(torch.cat([ids[:, :1], following], 1))
         old = alignment.ids[:, : model.context_tokens]
-        with self._adapters.disabled(), self._teacher.reading(), outputs_of(self._middle) as seen:
+        with (
+            self._adapters.disabled(),
+            self._teacher.reading(),
+            outputs_of(self._middle) as middle,
+            outputs_of(self._mixers) as mixed,
+        ):
             states = model.states({"input_ids": old})
         rows, ends, last = scored.nonzero()[:, 0], alignment.ends[:, :-1][scored], old.shape[1] - 1
         before = ends.clamp(max=last)
@@ -106,8 +138,7 @@ class Distillation(Losses):
             previous=ids[scored],
             fits=ends < last,
         )
-        has_states = bool(seen) and seen[0].shape[:-1] == old.shape
-        return reading, normalize(seen[0][rows, before].float()) if has_states else None
+        return reading, _Layers.at((rows, before), old.shape, middle, mixed)
 
     def _cross_entropy(
         self, reading: _Reading, labels: Tensor, logprobs: Tensor, columns: Columns
