@@ -22,6 +22,7 @@ from tokmend.model.data.objective import Objective, Role
 from tokmend.model.data.teacher import Boundaries, OldPieces
 from tokmend.model.device import best_device
 from tokmend.model.evaluate.score import score
+from tokmend.model.initialize.input_rows import echoed
 from tokmend.model.initialize.knowledge import teacher_weight
 from tokmend.model.initialize.piece_states import early_changes
 from tokmend.model.initialize.vocabulary import costly_ids
@@ -223,6 +224,12 @@ def test_read_mode_leaves_every_old_weight_and_suppresses_the_new_ids(speaker, t
     if not keep_tied:  # A runtime that ignores the suppression sees the mean logit.
         head = after["lm_head.weight"]
         assert torch.allclose(head[rows:], head[:rows].mean(0), atol=1e-6)
+
+
+def test_a_windows_echo_spells_out_the_token_that_it_was_drawn_for():
+    old, window = OldPieces(growth_of((1, 2), (3, 4, 5))), [0, *[10] * 6, 11, *[7] * 7]
+    [found] = echoed(torch.tensor([window]), old, line_break=[9]).tolist()
+    assert found == [*window, 9, 1, 2, 1, 2, 1, 2, 3, 4, 5, 7, 7, 7, 7, 7]
 
 
 def test_read_mode_refuses_a_model_that_does_not_write(tmp_path):

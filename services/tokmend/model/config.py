@@ -74,7 +74,7 @@ class TrainConfig(Record):
     def for_reading(self, *, tied: bool) -> Self:
         """Only the new input rows learn. Replay keeps tied ones from being written in English."""
         frozen = {"rank": 0, "output_rate": 0.0, "replay_weight": self.replay_weight * tied}
-        return self.for_teacher().model_copy(update=frozen)
+        return self.for_teacher().model_copy(update=frozen | {"input_rate": self.input_rate / 3})
 
     def for_control(self) -> Self:
         """Give the settings under which the original tokenizer learns best."""

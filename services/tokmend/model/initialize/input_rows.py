@@ -28,6 +28,8 @@ _SHALLOW, _DEEP = (0.0, 0.3), (0.25, 0.75)
 _DEEP_FROM = 0.45
 _BEFORE, _AFTER = 6, 7
 """A window has this many tokens on each side of the one that it was drawn for."""
+_ECHO_TOKENS = 14
+"""In read mode, so many of a window's old pieces follow it again in the deep part."""
 _MOST_WINDOWS_A_TOKEN = 200
 _MIX = (0.0, 0.7, 1.0, 0.6, 0.5, 0.4)
 """A row starts as this mix of its first, mean and last old pieces, and of their early changes."""
@@ -91,7 +93,13 @@ class _Matching:
 
 
 def distil_input_rows(
-    repaired: Objective, growth: Growth, text: Tensor, meter: Meter, progress: Progress
+    repaired: Objective,
+    growth: Growth,
+    text: Tensor,
+    meter: Meter,
+    progress: Progress,
+    *,
+    only_reads: bool,
 ) -> InputRows:
     """`text` is running text in the new ids. The model has not grown yet."""
     model, old = repaired.model, OldPieces(growth)
@@ -101,11 +109,13 @@ def distil_input_rows(
     optimizer = torch.optim.Adam(rows.groups(_SHARED_RATE, _OWN_RATE), betas=(0.8, 0.98))
     sums, seen, tokens, at_once = torch.zeros(count), torch.zeros(count), 0, model.preset.windows
     drawn = _windows(text, growth.ids, repaired.prefix[0], at_once)
+    line_break = repaired.encode("\n")
     for step, (slots, windows) in enumerate(drawn):
         done = max(meter(tokens), step * at_once / (_MOST_WINDOWS_A_TOKEN * count))
         matching = shallow if done < _DEEP_FROM else deep
+        read = echoed(windows, old, line_break) if only_reads and matching is deep else windows
         with torch.enable_grad():
-            if done >= 1 or (errors := matching.errors(windows.to(model.device))) is None:
+            if done >= 1 or (errors := matching.errors(read.to(model.device))) is None:
                 break
             optimizer.zero_grad()
             errors.mean().backward()
@@ -113,12 +123,26 @@ def distil_input_rows(
             for group in optimizer.param_groups:
                 group["lr"] = group["peak"] * min((step + 1) / _WARM_UP_STEPS, 1, 1.25 * (1 - done))
             optimizer.step()
-        errors, tokens = errors.detach().cpu(), tokens + windows.numel()
+        errors, tokens = errors.detach().cpu(), tokens + read.numel()
         if done >= _MEASURED_FROM:
             sums.index_add_(0, slots, errors[:, _BEFORE:].mean(1))
             seen.index_add_(0, slots, torch.ones(len(slots)))
         progress("distilling the input rows", done, loss=float(errors.mean()))
     return InputRows(rows().detach(), (sums / seen).masked_fill(seen < 3, torch.nan))
+
+
+def echoed(windows: Tensor, old: OldPieces, line_break: list[int]) -> Tensor:
+    """Add to each window the old pieces round its middle token, as a model would quote them.
+
+    A model that writes only old tokens must spell a new one out, from its input row alone.
+    """
+    echoes = []
+    for window in windows[:, 1:].tolist():
+        start = len(old.spell(window[: _BEFORE - _ECHO_TOKENS // 4]))
+        pieces = old.spell(window)
+        start = min(start, len(pieces) - _ECHO_TOKENS)
+        echoes.append([*line_break, *pieces[start : start + _ECHO_TOKENS]])
+    return torch.cat([windows, torch.tensor(echoes)], 1)
 
 
 def _windows(text: Tensor, ids: Tensor, start: int, count: int) -> Iterator[tuple[Tensor, Tensor]]:

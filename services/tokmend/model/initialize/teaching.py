@@ -90,7 +90,8 @@ def _input_rows(
     size = max(len(growth.tokens) * _WINDOW_BYTES_A_TOKEN, _LEAST_WINDOW_BYTES)
     text = repaired.running_text(passages.spread(lines, min(size, _MOST_WINDOW_BYTES)))
     meter = compute.meter(*_ROW_SHARES[inputs.mode])
-    return distil_input_rows(repaired, growth, text, meter, progress)
+    only_reads = inputs.mode == "read"
+    return distil_input_rows(repaired, growth, text, meter, progress, only_reads=only_reads)
 
 
 def _exchanges(

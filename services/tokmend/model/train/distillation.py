@@ -87,7 +87,9 @@ class Distillation(Losses):
         self._firsts, self._seconds = old.nth(0).to(model.device), old.nth(1).to(model.device)
         self._boundaries = Boundaries.count(dataset.stats.text, old, model.rows, model.device)
         weights = {Role.TEXT: dataset.teaching.weight, Role.PROMPT: 1, Role.ANSWER: _ANSWER_WEIGHT}
-        self._weights = torch.tensor([1.0 if only_reads else weights[r] for r in Role])
+        if only_reads:  # Only its answers are in the old tokens that it writes.
+            weights[Role.TEXT] = 1
+        self._weights = torch.tensor([float(weights[role]) for role in Role])
         self._middle = [stack[len(stack) // 2] for stack in model.stacks()[:1]]
         blocks = list(next(iter(model.stacks()), ()))
         self._mixers = mixers_of(blocks[int(_ATTENTION_FROM * len(blocks)) :])
@@ -103,12 +105,13 @@ class Distillation(Losses):
             plain = super()._terms(batch, ngram_weight, fixed=fixed)
         scored, columns = batch.labels != IGNORED, plain.columns
         weights = self._weights.to(scored.device)[batch.roles[scored]] * reading.fits
-        labels = columns.places[batch.labels[scored]]
+        labels, is_answer = columns.places[batch.labels[scored]], batch.roles[scored] == Role.ANSWER
 
         def losses(part: slice, logprobs: Tensor) -> Tensor:
             taught = self._cross_entropy(reading[part], labels[part], logprobs, columns)
             if self._only_reads:
-                return taught * weights[part]
+                own = plain.losses(part, logprobs) * is_answer[part]
+                return own.lerp(taught, weights[part])
             return plain.losses(part, logprobs).lerp(taught, weights[part])
 
         found = _Layers.at(scored.nonzero(as_tuple=True), scored.shape, middle, mixed)
