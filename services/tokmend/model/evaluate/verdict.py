@@ -15,7 +15,10 @@ _OPENINGS = {
     -1: "The model predicts the target language {change:.1%} better than it did",
 }
 _MEND = "More text or a larger budget may mend it."
-_READ_MODE = "The way out is --mode read, which shortens prompts and leaves the writing as it was."
+_READ_MODE = (
+    "The way out is --mode read, which shortens prompts and leaves the writing as it was, "
+    "though it can quote a prompt less well."
+)
 
 
 def judge(

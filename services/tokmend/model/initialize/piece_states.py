@@ -48,5 +48,5 @@ def early_changes(model: LanguageModel, old: OldPieces, start: int) -> list[Tens
 
 def _standardized(changes: Tensor) -> Tensor:
     centred = changes - changes.mean(0)
-    scaled = centred / centred.norm(dim=1).median().clamp(min=1e-12)
+    scaled: Tensor = centred / centred.norm(dim=1).median().clamp(min=1e-12)
     return scaled.renorm(2, 0, _MOST_LENGTH)

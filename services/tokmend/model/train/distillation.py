@@ -66,13 +66,13 @@ class _Layers:
         """States of another shape than the ids' are left out."""
         return cls(*([x[places] for x in each if x.shape[:-1] == shape] for each in seen))
 
-    def distances(self, wanted: Self) -> Tensor | float:
+    def distances(self, wanted: Self, attends_alike: Tensor) -> Tensor:
         middle = zip(self.middle, wanted.middle, strict=False)
         states = sum(
             (normalize(a.float()) - normalize(b.float())).square().sum(1) for a, b in middle
         )
         attention = sum(map(mismatch, self.mixed, wanted.mixed)) / max(len(self.mixed), 1)
-        return _STATE_WEIGHT * states + _ATTENTION_WEIGHT * attention
+        return _STATE_WEIGHT * states + _ATTENTION_WEIGHT * attention * attends_alike
 
 
 class Distillation(Losses):
@@ -115,7 +115,9 @@ class Distillation(Losses):
             return plain.losses(part, logprobs).lerp(taught, weights[part])
 
         found = _Layers.at(scored.nonzero(as_tuple=True), scored.shape, middle, mixed)
-        penalty = plain.penalty + (found.distances(wanted) * reading.fits).sum()
+        # To quote a new token the student must fetch all of it, and the teacher its first piece.
+        attends_alike = ~(is_answer & (labels < self._new))
+        penalty = plain.penalty + (found.distances(wanted, attends_alike) * reading.fits).sum()
         return LossTerms(plain.states, columns, losses, penalty)
 
     @torch.no_grad()
