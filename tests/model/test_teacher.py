@@ -232,6 +232,12 @@ def test_a_windows_echo_spells_out_the_token_that_it_was_drawn_for():
     assert found == [*window, 9, 1, 2, 1, 2, 1, 2, 3, 4, 5, 7, 7, 7, 7, 7]
 
 
+def test_a_windows_echo_reaches_its_token_where_tokens_have_many_pieces():
+    old = OldPieces(growth_of((1,) * 6, (3, 4, 5, 6)))
+    [found] = echoed(torch.tensor([[0, *[10] * 6, 11, *[7] * 7]]), old, line_break=[9]).tolist()
+    assert found[-15:] == [9, *[1] * 9, 3, 4, 5, 6, 7]
+
+
 def test_read_mode_refuses_a_model_that_does_not_write(tmp_path):
     stages = stages_of(tiny_model(tmp_path / "source", "bert"), tmp_path, mode="read")
     with pytest.raises(InputError, match="--mode read is for models that write"):

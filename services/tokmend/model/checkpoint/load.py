@@ -173,6 +173,15 @@ class LanguageModel:
             if any(used.startswith(f"{name}.") for used in self.trace.used)
         ]
 
+    def blocks(self) -> list[nn.Module]:
+        """Give the layers of the first stack, which in a causal model is the only one."""
+        return [block for stack in self.stacks()[:1] for block in stack]
+
+    def middle_block(self) -> list[nn.Module]:
+        """The list is empty where no stack was found."""
+        blocks = self.blocks()
+        return blocks[len(blocks) // 2 :][:1]
+
     def linear_layers(self) -> dict[str, nn.Linear]:
         """Find the stacks' layers by name, but none that is stored in another form."""
         inside = {module for stack in self.stacks() for module in stack.modules()}

@@ -18,7 +18,7 @@ from tokmend.model.data import passages
 from tokmend.model.data.chat import Chat, Message
 from tokmend.model.data.generate import generate
 from tokmend.model.data.objective import Objective
-from tokmend.model.data.passages import character_runs
+from tokmend.model.data.passages import character_runs, distinct_share
 from tokmend.record import Record
 
 Exchange = tuple[str, str]
@@ -117,11 +117,11 @@ class Interview:
 
     def _is_sound(self, wordings: Sequence[str], text: str, answer: str) -> bool:
         """Echoes already lean a student to copying and to loops, so it must learn none here."""
-        runs = character_runs(answer)
-        if not answer or len(set(runs)) < _LEAST_DISTINCT * len(runs):
+        if not answer or distinct_share(answer) < _LEAST_DISTINCT:
             return False
         if wordings is _OTHERS:
             return True
+        runs = character_runs(answer)
         is_copy = sum(run in text for run in runs) > _MOST_COPIED * len(runs)
         return not is_copy and (wordings is _INTO_ENGLISH or bool(self.target.search(answer)))
 

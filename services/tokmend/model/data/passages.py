@@ -48,6 +48,12 @@ def code_passages(modules: Iterable[str], most_bytes: int) -> list[str]:
     return list(cut(sources, most_bytes, at="\n"))
 
 
+def distinct_share(text: str) -> float:
+    """Give the share of the text's runs of characters that are no repetition."""
+    runs = character_runs(text)
+    return len(set(runs)) / len(runs)
+
+
 def character_runs(text: str, length: int = 4) -> list[str]:
     """Give each run of so many characters, or the text itself where it is shorter."""
     return [text[at : at + length] for at in range(len(text) - length + 1)] or [text]

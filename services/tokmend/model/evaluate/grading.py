@@ -9,7 +9,7 @@ from sacrebleu.metrics import CHRF
 
 from tokmend.model.data.chat import Chat, Reply
 from tokmend.model.data.objective import Objective
-from tokmend.model.data.passages import character_runs
+from tokmend.model.data.passages import character_runs, distinct_share
 from tokmend.model.evaluate.generation import script_share
 from tokmend.model.evaluate.prompts import TOOL_ARGUMENT, TOOL_NAME, Prompt
 from tokmend.model.evaluate.score import bits_after
@@ -126,8 +126,8 @@ class Writing:
         ]
 
     def _soundness(self, text: str) -> float:
-        runs, in_script = character_runs(text), script_share([text], self.target) / self.usual_share
-        return min(in_script, 1) * len(set(runs)) / len(runs)
+        in_script = script_share([text], self.target) / self.usual_share
+        return min(in_script, 1) * distinct_share(text)
 
 
 def _contexts(chat: Chat, model: Objective, prompts: Sequence[Prompt]) -> list[list[int]]:

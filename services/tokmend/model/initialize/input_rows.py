@@ -28,8 +28,11 @@ _SHALLOW, _DEEP = (0.0, 0.3), (0.25, 0.75)
 _DEEP_FROM = 0.45
 _BEFORE, _AFTER = 6, 7
 """A window has this many tokens on each side of the one that it was drawn for."""
-_ECHO_TOKENS = 14
-"""In read mode, so many of a window's old pieces follow it again in the deep part."""
+_ECHO_TOKENS, _ECHO_LEAD = 14, 3
+"""In read mode, so many of a window's old pieces follow it again in the deep part.
+
+They begin so many tokens before the middle one, or later where its last piece would not fit.
+"""
 _MOST_WINDOWS_A_TOKEN = 200
 _MIX = (0.0, 0.7, 1.0, 0.6, 0.5, 0.4)
 """A row starts as this mix of its first, mean and last old pieces, and of their early changes."""
@@ -51,14 +54,18 @@ class _Matching:
     """This runs the first layers of a model that has no rows for the new ids yet."""
 
     def __init__(
-        self, model: LanguageModel, growth: Growth, rows: MixedRows, span: tuple[float, float]
+        self,
+        model: LanguageModel,
+        growth: Growth,
+        old: OldPieces,
+        rows: MixedRows,
+        span: tuple[float, float],
     ) -> None:
-        old = OldPieces(growth)
         self._model, self._old, self._rows = model, old, rows
         self._slots = torch.full((growth.rows,), -1, device=model.device)
         self._slots[list(old.of)] = torch.arange(len(old.of), device=model.device)
         self._stand_ins = old.nth(0).to(model.device)
-        blocks = list(next(iter(model.stacks()), ()))
+        blocks = model.blocks()
         first, depth = (math.ceil(share * len(blocks)) for share in span)
         self._stop = blocks[depth] if depth < len(blocks) else None
         self._mixers = mixers_of(blocks[max(first, 1) : depth])
@@ -102,10 +109,11 @@ def distil_input_rows(
     only_reads: bool,
 ) -> InputRows:
     """`text` is running text in the new ids. The model has not grown yet."""
-    model, old = repaired.model, OldPieces(growth)
-    changes = early_changes(model, old, repaired.prefix[0])
-    rows, count = MixedRows(model.embedding.weight, old, _MIX, changes), len(growth.tokens)
-    shallow, deep = (_Matching(model, growth, rows, span) for span in (_SHALLOW, _DEEP))
+    model, old, count = repaired.model, OldPieces(growth), len(growth.tokens)
+    rows = MixedRows(
+        model.embedding.weight, old, _MIX, early_changes(model, old, repaired.prefix[0])
+    )
+    shallow, deep = (_Matching(model, growth, old, rows, span) for span in (_SHALLOW, _DEEP))
     optimizer = torch.optim.Adam(rows.groups(_SHARED_RATE, _OWN_RATE), betas=(0.8, 0.98))
     sums, seen, tokens, at_once = torch.zeros(count), torch.zeros(count), 0, model.preset.windows
     drawn = _windows(text, growth.ids, repaired.prefix[0], at_once)
@@ -138,9 +146,9 @@ def echoed(windows: Tensor, old: OldPieces, line_break: list[int]) -> Tensor:
     """
     echoes = []
     for window in windows[:, 1:].tolist():
-        start = len(old.spell(window[: _BEFORE - _ECHO_TOKENS // 4]))
         pieces = old.spell(window)
-        start = min(start, len(pieces) - _ECHO_TOKENS)
+        lead, end = (len(old.spell(window[:at])) for at in (_BEFORE - _ECHO_LEAD, _BEFORE + 1))
+        start = min(max(lead, end + 1 - _ECHO_TOKENS), len(pieces) - _ECHO_TOKENS)
         echoes.append([*line_break, *pieces[start : start + _ECHO_TOKENS]])
     return torch.cat([windows, torch.tensor(echoes)], 1)
 

@@ -25,7 +25,7 @@ def early_changes(model: LanguageModel, old: OldPieces, start: int) -> list[Tens
 
     Each is centred, and about as long as a row. A model whose states have another shape gives none.
     """
-    blocks, embedding = list(next(iter(model.stacks()), ())), model.embedding.weight
+    blocks, embedding = model.blocks(), model.embedding.weight
     depths = sorted({max(math.ceil(share * len(blocks)), 1) for share in _DEPTHS})
     if depths[-1] >= len(blocks):
         return []

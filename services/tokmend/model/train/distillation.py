@@ -90,8 +90,7 @@ class Distillation(Losses):
         if only_reads:  # Only its answers are in the old tokens that it writes.
             weights[Role.TEXT] = 1
         self._weights = torch.tensor([float(weights[role]) for role in Role])
-        self._middle = [stack[len(stack) // 2] for stack in model.stacks()[:1]]
-        blocks = list(next(iter(model.stacks()), ()))
+        self._middle, blocks = model.middle_block(), model.blocks()
         self._mixers = mixers_of(blocks[int(_ATTENTION_FROM * len(blocks)) :])
 
     def validate(self, batch: TokenBatch) -> tuple[float, Tensor]:

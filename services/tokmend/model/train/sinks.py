@@ -23,8 +23,7 @@ class SinkPenalty:
     ) -> None:
         """Only `ids` are guarded, because some models also use a full stop as a sink."""
         self._model, self._ids, self._weight = model, ids, weight
-        stacks = model.stacks() if weight and model.kind == "causal" else []
-        self._blocks = [stack[len(stack) // 2] for stack in stacks[:1]]
+        self._blocks = model.middle_block() if weight and model.kind == "causal" else []
         with torch.no_grad(), outputs_of(self._blocks) as seen:
             model.states(sample.inputs)
         if seen and seen[0].shape[-3:-1] == sample.labels.shape:
