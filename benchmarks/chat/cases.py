@@ -98,11 +98,16 @@ def _half_hour(language: str) -> Case:
     return Case(Job(language, GRANITE, 1800), 0.9, most_tokens=0.75, least_bytes_per_token=1.2)
 
 
+def _hours(count: int) -> Case:
+    return Case(Job("ko", GRANITE, 3600 * count), 0.95, most_tokens=0.6, least_speed=1.5)
+
+
 CASES: dict[str, Callable[[], Figures]] = {
     "ruined": Case(Job("ko", GRANITE, 60, new_tokens=10_000), must_be_worse=True),
     "korean": _half_hour("ko"),
     "japanese": _half_hour("ja"),
     "hindi": _half_hour("hi"),
-    "korean-long": Case(Job("ko", GRANITE, 10_800), 0.95, most_tokens=0.6, least_speed=1.5),
+    "korean-2h": _hours(2),
+    "korean-long": _hours(3),
     "read": Case(Job("ko", GRANITE, 1800, mode="read"), 0.95, most_tokens=0.7),
 }
