@@ -67,8 +67,7 @@ class TrainConfig(Record):
         return by_step * min(1, 1.5 * (1 - done))
 
     def for_teacher(self) -> Self:
-        """Large steps blur rows that start near their goal, but the layers must learn to quote
-        them. English is the original's."""
+        """The rows start near their goal, and large steps blur them. English is the original's."""
         rates = {"input_rate": self.input_rate / 8, "output_rate": self.output_rate / 2}
         others = {"layer_rate": 2 * self.layer_rate, "replay_labels": 0.0}
         return self.model_copy(update=rates | others)
