@@ -4,6 +4,8 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from operator import not_
 from typing import Literal
 
 from fontTools.unicodedata import script, script_name
@@ -40,6 +42,13 @@ class Text:
     """These are the parts of the request's own text, one for each source."""
     languages: tuple[str, ...] = ()
     """These were sampled from FineWeb-2."""
+    held_out_others: tuple[str, ...] = ()
+    """Held-out passages in other scripts, which the target's figures leave out."""
+
+    def for_target(self, target: Target) -> "Text":
+        own, others = by_language(self.split.held_out, target)
+        split = replace(self.split, held_out=list(own))
+        return replace(self, split=split, held_out_others=others)
 
     @property
     def holds_enough_out(self) -> bool:
@@ -115,6 +124,13 @@ def _corpus(source: str, split: Split, records: RecordCounts) -> Corpus:
     in_chats = {line for chat in corpus.chats for line in chat.split("\n")}
     others = (line for line in split.train if line not in in_chats)
     return replace(corpus, chats=(*corpus.chats, *others))
+
+
+def by_language(passages: Sequence[str], target: Target) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the target's passages and the others. Where none is mainly its, any with it counts."""
+    is_own = [*map(target.is_language_of, passages)]
+    is_own = is_own if any(is_own) else [*map(target.occurs_in, passages)]
+    return tuple(compress(passages, is_own)), tuple(compress(passages, map(not_, is_own)))
 
 
 def require_script(text: Text, target: Target) -> None:

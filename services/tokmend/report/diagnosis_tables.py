@@ -29,12 +29,14 @@ def measures(diagnosis: Diagnosis) -> Table:
 
 def forecast(diagnosis: Diagnosis) -> Table:
     """A page is 3,000 characters."""
-    columns: Row = ("New tokens", "Saved", "Per English token", "Added parameters", "Of the model")
+    columns: Row = ("New tokens", "Saved", "Saved on all text", "Per English token")
+    columns += ("Added parameters", "Of the model")
     columns += ("KV cache a page", "Characters in context", "Cost of 1,000 pages", "Saved a month")
     rows = [
         (
             count(point.new_tokens),
             percent(point.saving),
+            percent(point.saving_on_all_text),
             decimal(point.premium),
             compact(point.added_parameters),
             percent(point.added_parameter_share),

@@ -81,6 +81,7 @@ def _warnings(report: Report) -> list[str]:
             "This is a tokenizer without weights. Before a model can use it, the rows of the ids "
             "in new_tokens.json must be initialised and trained."
         )
+    found += wording.text_notices(report.diagnosis)
     if report.adapter:
         found.append(f"This is a PEFT adapter. Load it on the repair {report.request.apply}.")
     if run and not run.real_text:

@@ -31,6 +31,8 @@ class Table:
 def tokens(report: Report) -> Table:
     diagnosis, rebuild = report.diagnosis, report.rebuild
     rows = [_counts(rebuild.target, f"Tokens on {rebuild.target.text}")]
+    if rebuild.all_text:
+        rows.append(_counts(rebuild.all_text, f"Tokens on {rebuild.all_text.text}"))
     if rebuild.premium_before is not None:
         label = _marked("Tokens per English token", diagnosis.premium_estimate)
         before, after = rebuild.premium_before, rebuild.premium_after

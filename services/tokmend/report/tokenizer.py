@@ -26,6 +26,7 @@ FindingCode = Literal[
     "unknown-tokens",
     "lossy-round-trip",
     "special-collision",
+    "unusual-spelling",
 ]
 
 
@@ -47,7 +48,7 @@ class ForecastPoint(Record):
     new_tokens: int
     tokens: int
     saving: float
-    """This share of the original's tokens is saved."""
+    """The share of the original's tokens that is saved on the target's text."""
     premium: float | None
     added_parameters: int | None
     added_parameter_share: float | None
@@ -55,6 +56,8 @@ class ForecastPoint(Record):
     context_characters: int | None
     cost_per_1000_pages: float | None
     monthly_saving: float | None = None
+    saving_on_all_text: float | None = None
+    """The same share of the whole corpus, where that has passages in other scripts too."""
 
 
 class ScriptRank(Record):
@@ -69,7 +72,7 @@ class ScriptRank(Record):
 
 
 class Recommendation(Record):
-    action: Literal["repair", "nothing-to-repair"]
+    action: Literal["repair", "nothing-to-repair", "too-little-text"]
     message: str
     strategy: Strategy | None = None
     new_tokens: int | None = None
@@ -184,6 +187,8 @@ class Rebuild(Record):
     recycled_ids: tuple[int, ...]
     renamed_specials: tuple[Replacement, ...]
     target: TokenCounts
+    all_text: TokenCounts | None = None
+    """The whole held-out text, where it has passages in other scripts too."""
     premium_before: float | None
     premium_after: float | None
     byte_fallback_share_after: float

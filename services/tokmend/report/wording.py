@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tokmend.report import Report, figures, teaching
 from tokmend.report.quality import Calibration, Control
 from tokmend.report.text import TextKind, TextUsed
-from tokmend.report.tokenizer import Rebuild
+from tokmend.report.tokenizer import Diagnosis, Rebuild
 from tokmend.request import ControlMatch, JobOptions, JobRequest
 
 SURVEY = (
@@ -58,6 +58,13 @@ def headline(report: Report) -> str:
     share = figures.percent(abs(1 - target.after / target.before))
     direction = "fewer" if target.after < target.before else "more"
     return f"{scripts} text needs {'about ' * target.estimate}{share} {direction} tokens."
+
+
+def text_notices(diagnosis: Diagnosis) -> list[str]:
+    """Say what about the corpus makes its figures a poor guide."""
+    found = [each.message for each in diagnosis.findings if each.code == "unusual-spelling"]
+    advice = diagnosis.recommendation
+    return [*found, advice.message] if advice.action == "too-little-text" else found
 
 
 def names_and_numbers(rebuild: Rebuild) -> str:

@@ -16,6 +16,8 @@ from tokmend.scripts.languages import COMPOSITE_SCRIPTS, Language, all_languages
 
 JOINERS = "\u200c\u200d"
 _NOT_SCRIPTS = ("Zinh", "Zyyy", "Zzzz")
+_LETTERS = regex.compile(r"[\p{L}\p{M}]+")
+_LEAST_OWN_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,19 @@ class Target:
 
     def occurs_in(self, text: str) -> bool:
         return not self.characters.isdisjoint(text)
+
+    def is_language_of(self, passage: str) -> bool:
+        """Tell a passage of the target from one in another script that only quotes it."""
+        if not self.occurs_in(passage):
+            return False
+        if "Latn" in self.codes:  # Most of its letters are not the target's own.
+            return True
+        own, letters = ("".join(each.findall(passage)) for each in (self._runs, _LETTERS))
+        return len(own.encode()) >= _LEAST_OWN_SHARE * len(letters.encode())
+
+    @cached_property
+    def _runs(self) -> regex.Pattern[str]:
+        return regex.compile(f"{self.pattern.pattern}+")
 
 
 @lru_cache(maxsize=16)

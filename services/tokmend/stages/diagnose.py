@@ -5,6 +5,7 @@ from tokmend.collector import collector_paused
 from tokmend.publish.access import check_card
 from tokmend.publish.card import card_header
 from tokmend.publish.push import check_push
+from tokmend.report import wording
 from tokmend.source.fetch import fetch_json, fetch_small_files
 from tokmend.source.metadata import read_metadata
 from tokmend.source.resolve import resolve
@@ -45,10 +46,12 @@ def diagnose(workspace: Workspace) -> None:
         learned = learn(
             inputs.original, inputs.target, inputs.words, request, inputs.excluded, inputs.corpora
         )
-        curve = size_curve(inputs.original, learned, inputs.eval_text.lines, request)
+        curve = size_curve(inputs.original, learned, inputs.eval_text, request)
     progress("measuring", 0.7)
     found = diagnosis.diagnose(inputs, curve)
     found.write(out / filenames.DIAGNOSIS)
+    for notice in wording.text_notices(found) if repairs else ():
+        progress(notice, 0.8)
     if repairs and request.push:
         inherited = read_metadata(fetch_small_files(source))
         check_card(card_header(found, request, inherited), source.model)

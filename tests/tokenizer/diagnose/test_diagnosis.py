@@ -1,11 +1,14 @@
 import json
+import unicodedata
 
 import pytest
 
 import tokmend
 from tests.support.repairs import edit_json, made_up_text, repair_tokenizer, small_tokenizer
-from tests.support.tiny_models import tiny_model
+from tests.support.tiny_models import ENGLISH, tiny_model
 from tokmend import InputError
+from tokmend.local import run_job
+from tokmend.request import JobRequest
 
 pytestmark = pytest.mark.usefixtures("hub")
 
@@ -117,6 +120,56 @@ def test_a_users_own_text_names_its_script_and_is_measured_whole(diagnose, text,
     found = diagnose("qwen3", None, text)
     assert (found.scripts, found.language, found.measured_on) == ((script,), language, "corpus")
     assert found.characters == len(text.replace("\n", ""))
+
+
+def test_text_in_another_script_does_not_dilute_the_targets_saving(tmp_path, diagnose):
+    nepali = made_up_text("ne", 600)
+    english = "".join(f"{n}: {line} (नेपाल)\n" for n, line in enumerate(ENGLISH * 150))
+    alone, mixed = (diagnose("qwen3", text=text) for text in (nepali, english + nepali))
+    assert mixed.tokens == pytest.approx(alone.tokens, rel=0.001)
+    assert mixed.forecast[-1].saving == pytest.approx(alone.forecast[-1].saving, abs=0.01)
+    assert alone.forecast[-1].saving_on_all_text is None
+    assert 0 < mixed.forecast[-1].saving_on_all_text < mixed.forecast[-1].saving - 0.2
+    out, report = repair_tokenizer(tmp_path / "qwen3", tmp_path / "job", text=english + nepali)
+    point = next(p for p in mixed.forecast if p.new_tokens == mixed.recommendation.new_tokens)
+    savings = [1 - n.after / n.before for n in (report.rebuild.target, report.rebuild.all_text)]
+    assert savings == pytest.approx([point.saving, point.saving_on_all_text], abs=0.005)
+    assert "Tokens on all held-out text" in (out / "README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("copies", [1, 500])
+def test_three_sentences_are_too_little_text_to_tell(diagnose, copies):
+    advice = diagnose("qwen3", text=made_up_text("ne", 3) * copies).recommendation
+    assert (advice.action, advice.new_tokens) == ("too-little-text", None)
+    assert "30 kB or more is needed" in advice.message
+
+
+@pytest.mark.parametrize(
+    ("family", "script", "text", "named"),
+    [
+        ("gpt2", "Hangul", unicodedata.normalize("NFD", made_up_text("ko", 40)), "NFD"),
+        ("qwen3", "Hangul", unicodedata.normalize("NFD", made_up_text("ko", 40)), None),
+        ("gpt2", "Hangul", made_up_text("ko", 40), None),
+        ("gpt2", "Arabic", "ﺍﻟﺴﻼﻡ ﻋﻠﻴﻜﻢ\n", "presentation"),
+        ("gpt2", "Myanmar", "ျမန္မာႏိုင္ငံသည္ အေရွ႕ေတာင္အာရွတြင္ တည္ရွိသည္။\n", "Zawgyi"),
+        ("gpt2", "Myanmar", made_up_text("my", 40), None),
+    ],
+    ids=["NFD", "NFD that is normalised", "NFC", "shaped", "Zawgyi", "Burmese"],
+)
+def test_text_that_is_not_spelled_as_usual_gets_a_finding(diagnose, family, script, text, named):
+    found = diagnose(family, script, text)
+    messages = [each.message for each in found.findings if each.code == "unusual-spelling"]
+    assert [named in message for message in messages] == [True] * bool(named)
+
+
+def test_a_repair_tells_of_unusual_spelling_in_its_first_stage_and_on_its_card(tmp_path):
+    corpus, steps = tmp_path / "ko.txt", []
+    corpus.write_text(unicodedata.normalize("NFD", made_up_text("ko", 200)), encoding="utf-8")
+    model = str(small_tokenizer(tmp_path / "source", "gpt2"))
+    request = JobRequest(model=model, script="Hangul", corpus=[str(corpus)], tokenizer_only=True)
+    run_job(request, tmp_path / "out", lambda stage: lambda s, *_, **__: steps.append((stage, s)))
+    assert [stage for stage, step in steps if "(NFD)" in step] == ["diagnose"]
+    assert "> The corpus is in decomposed" in (tmp_path / "out/README.md").read_text("utf-8")
 
 
 def test_a_byte_model_has_nothing_to_repair(tmp_path):

@@ -1,5 +1,6 @@
 """Work out the figures, findings and recommendation for one tokenizer and one target."""
 
+from tokmend.corpus.prepare import by_language
 from tokmend.report.tokenizer import Diagnosis, Finding, ForecastPoint
 from tokmend.tokenizer.diagnose import advice
 from tokmend.tokenizer.diagnose.eval_text import EvalText
@@ -11,6 +12,8 @@ from tokmend.tokenizer.format import pattern
 from tokmend.tokenizer.format.measure import measure
 from tokmend.tokenizer.format.original import is_plain_bytes, specials_in_use
 from tokmend.tokenizer.format.pretokens import PreTokenizer
+
+_SPELLING_LINES, _SPELLING_CHARACTERS = 500, 300
 
 
 def diagnose(inputs: TokenizerInputs, curve: SizeCurve | None) -> Diagnosis:
@@ -31,9 +34,12 @@ def diagnose(inputs: TokenizerInputs, curve: SizeCurve | None) -> Diagnosis:
         recommendation = advice.NO_VOCABULARY
     else:
         in_use = specials_in_use(file, inputs.source)
-        evidence = Evidence(file, inputs.target, lines, inputs.words, stats, premium, in_use)
+        own = _corpus_lines(inputs)
+        evidence = Evidence(file, inputs.target, lines, inputs.words, stats, premium, in_use, own)
         findings = find_defects(evidence)
         recommendation = advice.recommend(findings, chosen, request.strategy)
+        if inputs.text and request.corpus and curve:
+            recommendation = advice.too_little(inputs.text, inputs.target) or recommendation
     languages = [*inputs.target.chosen] or [
         *filter(None, (inputs.language, *inputs.corpus_languages))
     ]
@@ -70,8 +76,13 @@ def _own_text(inputs: TokenizerInputs) -> EvalText:
     request, text = inputs.request, inputs.text
     if request.kind == "repair" or request.parallel or not (request.corpus and text):
         return inputs.eval_text
-    lines = (*text.split.held_out, *text.split.train)
-    return inputs.eval_text.model_copy(update={"kind": "corpus", "lines": lines})
+    lines, _ = by_language((*text.split.held_out, *text.split.train), inputs.target)
+    return EvalText(kind="corpus", lines=lines) if lines else inputs.eval_text
+
+
+def _corpus_lines(inputs: TokenizerInputs) -> list[str]:
+    own = inputs.text.split.train[:_SPELLING_LINES] if inputs.text and inputs.request.corpus else []
+    return [line[:_SPELLING_CHARACTERS] for line in own]
 
 
 def _floors(inputs: TokenizerInputs, eval_text: EvalText, tokens: int) -> tuple[int, int]:

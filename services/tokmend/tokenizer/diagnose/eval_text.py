@@ -11,6 +11,8 @@ class EvalText(Record):
     lines: tuple[str, ...]
     translation: tuple[str, ...] = ()
     """For parallel text, these are `lines` in English."""
+    others: tuple[str, ...] = ()
+    """The same text's passages in other scripts. `lines` are only the target's."""
 
     @property
     def estimate(self) -> bool:

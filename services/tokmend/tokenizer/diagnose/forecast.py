@@ -1,6 +1,6 @@
 """Forecast what each vocabulary size would save and cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tokmend.report.source import Shape
 from tokmend.report.tokenizer import ForecastPoint
@@ -17,6 +17,8 @@ class SizeCurve:
 
     tokens: dict[int, int]
     chosen: int
+    other_tokens: dict[int, int] = field(default_factory=dict)
+    """The same counts for the text's passages in other scripts, if it has any."""
 
 
 def forecast(
@@ -29,6 +31,7 @@ def forecast(
     lines = eval_text.lines
     before = original.count(lines)
     in_english = eval_text.english_tokens(original)
+    others = original.count(eval_text.others) if curve.other_tokens else 0
     characters = sum(map(len, lines))
 
     def point(new_tokens: int, tokens: int) -> ForecastPoint:
@@ -38,6 +41,7 @@ def forecast(
         )
         kv_bytes, context = shape and shape.kv_bytes_per_token, shape and shape.context_tokens
         parameters = shape and shape.parameters
+        in_all = tokens + curve.other_tokens.get(new_tokens, others)
         return ForecastPoint(
             new_tokens=new_tokens,
             tokens=tokens,
@@ -49,6 +53,7 @@ def forecast(
             context_characters=context and round(context * characters / tokens),
             cost_per_1000_pages=None if options.price is None else options.price * a_page / 1000,
             monthly_saving=monthly_saving(options, 1 - tokens / before),
+            saving_on_all_text=1 - in_all / (before + others) if others else None,
         )
 
     return (point(0, before), *(point(size, tokens) for size, tokens in curve.tokens.items()))

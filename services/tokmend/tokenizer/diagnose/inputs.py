@@ -88,6 +88,7 @@ def gather_inputs(
     target = _choose_target(request, own_text, ranking)
     if text:
         prepare.require_script(text, target)
+        text = text.for_target(target)
     elif request.kind == "repair":
         text = prepare.find_text(target, sample_bytes=size, progress=progress)
     elif not is_plain_bytes(original):  # A diagnosis should take seconds, so it streams nothing.
@@ -144,7 +145,9 @@ def _eval_text(
             raise InputError("corpus-wrong-script", f"{message}; give the English one second")
         return EvalText(kind="parallel", lines=lines, translation=parallel[1])
     if text and text.holds_enough_out:
-        return EvalText(kind="held-out", lines=tuple(text.split.held_out))
+        return EvalText(
+            kind="held-out", lines=tuple(text.split.held_out), others=text.held_out_others
+        )
     if not sample:
         raise InputError(
             "corpus-required",

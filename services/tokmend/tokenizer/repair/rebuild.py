@@ -155,6 +155,7 @@ def describe(repair: Repair, *, other_scripts_changed: Sequence[str]) -> Rebuild
             before=before.tokens,
             after=after.tokens,
         ),
+        all_text=_all_text(repair, before.tokens, after.tokens),
         premium_before=before.tokens / eval_text.english_tokens(old),
         premium_after=after.tokens / eval_text.english_tokens(new),
         byte_fallback_share_after=after.byte_fallback_share,
@@ -170,6 +171,17 @@ def describe(repair: Repair, *, other_scripts_changed: Sequence[str]) -> Rebuild
             Evidence(new, recipe.target, eval_text.lines, Words(()), after)
         ),
         notes=tuple(_notes(repair, len(names))),
+    )
+
+
+def _all_text(repair: Repair, before: int, after: int) -> TokenCounts | None:
+    if not (others := repair.recipe.eval_text.others):
+        return None
+    return TokenCounts(
+        text="all held-out text, in any script",
+        estimate=False,
+        before=before + repair.original.count(others),
+        after=after + repair.file.count(others),
     )
 
 

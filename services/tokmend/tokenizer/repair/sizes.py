@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tokmend.corpus.words import Words
 from tokmend.request import JobOptions
+from tokmend.tokenizer.diagnose.eval_text import EvalText
 from tokmend.tokenizer.diagnose.forecast import SizeCurve
 from tokmend.tokenizer.format.file import TokenizerFile
 from tokmend.tokenizer.repair.characters import ESSENTIAL
@@ -45,13 +46,18 @@ def _default_size(plan: Plan) -> int:
 
 
 def size_curve(
-    original: TokenizerFile, learned: LearnedPlan, lines: Sequence[str], options: JobOptions
+    original: TokenizerFile, learned: LearnedPlan, text: EvalText, options: JobOptions
 ) -> SizeCurve:
     plan = learned.plan
     chosen, revived = chosen_size(plan, options), len(plan.revival.characters)
     sizes = sorted({chosen, *(min(size, len(plan.additions)) for size in SIZES)})
-    counts = zip(sizes, token_counts(original, learned, lines, sizes), strict=True)
-    return SizeCurve({revived + size: tokens for size, tokens in counts}, revived + chosen)
+
+    def counted(lines: Sequence[str]) -> dict[int, int]:
+        counts = zip(sizes, token_counts(original, learned, lines, sizes), strict=True)
+        return {revived + size: tokens for size, tokens in counts}
+
+    others = counted(text.others) if text.others else {}
+    return SizeCurve(counted(text.lines), revived + chosen, others)
 
 
 def token_counts(

@@ -1,10 +1,11 @@
 """Every check is listed here, in the order that findings are reported."""
 
 from tokmend.report.tokenizer import Finding, FindingCode
-from tokmend.tokenizer.diagnose.findings import collision, coverage, splits, vocabulary
+from tokmend.tokenizer.diagnose.findings import collision, coverage, spelling, splits, vocabulary
 from tokmend.tokenizer.diagnose.findings.evidence import Evidence
 
 CHECKS = (
+    spelling.unusual_spelling,
     splits.marks_split,
     splits.joiners_split,
     vocabulary.sparse_vocabulary,

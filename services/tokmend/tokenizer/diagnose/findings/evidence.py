@@ -27,6 +27,8 @@ class Evidence:
     stats: TokenStats
     premium: float | None = None
     specials_in_use: frozenset[str] = frozenset()
+    corpus_lines: Sequence[str] = ()
+    """A sample of the user's own text, whichever text is measured."""
 
     @cached_property
     def real_words(self) -> list[str]:
