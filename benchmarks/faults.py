@@ -186,7 +186,9 @@ def check_output(daemon, job, pushed, deleted):
     archive = zipfile.ZipFile(
         io.BytesIO(call(daemon, "GET", f"/v1/jobs/{job['id']}/archive").content)
     )
-    if pushed != {name: archive.read(name) for name in archive.namelist()}:
+    made = {name: archive.read(name) for name in archive.namelist()}
+    public = {name: pushed.get(name) for name in ("report.json", "report.html")}
+    if pushed != made | public:
         yield f"{repo} does not hold what its job made"
 
 

@@ -175,7 +175,8 @@ def test_the_clients_submit_hold_download_and_publish(daemon, tokmend, tmp_path)
     assert tokmend("jobs", "publish", job_id)[0] == 0
     [commit] = commits(daemon, repo)
     saved = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
-    assert saved == {name: daemon.hub.repos[repo].files[name] for name in commit.paths}
+    same = {name for name in commit.paths if saved[name] == daemon.hub.repos[repo].files[name]}
+    assert saved.keys() - same == {"report.json", "report.html"}  # Their public views are pushed.
     status, _, error = tokmend("jobs", "download", job_id, "--out", tmp_path / "out")
     assert (status, "not an empty folder" in error) == (2, True)
 

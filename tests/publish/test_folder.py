@@ -90,7 +90,6 @@ def test_the_metadata_is_what_the_hub_expects(build):
         "base_model": "acme/tiny",
         "base_model_relation": "finetune",
         "language": ["en", "ne"],
-        "datasets": ["acme/news"],
         "tags": ["tokmend", "devanagari"],
     }
 
@@ -136,7 +135,6 @@ def test_the_card_shows_the_control_and_what_went_wrong_in_generation(build):
         "| Samples that loop | 25.0% | 50.0% |",
         "| Quoting | chrF | 0.80 | 0.76 | 95.0% | 91.0% to 99.0% | 32 | kept |",
         "| Tool calls | chrF | 0.00 | n/a | n/a | n/a | 4 | the original lacks it |",
-        "| (quoting) Say घर | घर | घार |",
         "| Seconds to read a prompt of 2 kB | 2.00 | 0.50 |",
         "step 80 were best",
     ]:
@@ -206,17 +204,34 @@ def test_text_from_users_and_models_stays_text(build):
     page = MarkdownIt().enable("table").render(read_card(out).text)
     assert not [tag for tag in ("<img", "<a ", "<em>", "<code>b<") if tag in page]
     assert page.count("<h1>") == 1
-    assert page.count("<td>&lt;img src=x onerror=alert(1)&gt; ![a](http://x) `b` | *c* _d_") == 6
+    assert page.count("<td>&lt;img src=x onerror=alert(1)&gt; ![a](http://x) `b` | *c* _d_") == 1
 
 
-def test_the_command_on_the_card_repeats_the_request_from_the_same_commit(build):
-    request = {"corpus": ["a b.txt", "c.txt"], "new_tokens": 0, "control": True, "hold": True}
-    tokens = MarkdownIt().parse(read_card(build(request=request | {"push": "acme/x"})).text)
+@pytest.mark.parametrize(
+    ("link", "is_kept"),
+    [
+        ("https://example.com/terms", True),
+        ("LICENSE.md", True),
+        ("javascript:alert(1)", False),
+        (" JaVa\tScript:alert(1)", False),
+        ("data:text/html,x", False),
+        (["javascript:alert(1)"], False),
+    ],
+)
+def test_only_a_link_to_the_web_or_the_repo_is_inherited(build, link, is_kept):
+    out = build({"README.md": card(license="other", license_link=link)})
+    assert read_card(out).data.get("license_link") == (link if is_kept else None)
+
+
+def test_the_command_for_a_tokenizer_repeats_the_request_from_the_same_commit(build):
+    request = {"corpus": ["a b.txt", "c.txt"], "new_tokens": 0, "hold": True, "push": "acme/x"}
+    out = build(weights=False, request=request | {"tokenizer_only": True})
+    tokens = MarkdownIt().parse(read_card(out).text)
     _, command = [token.content for token in tokens if token.type == "fence"]
     assert shlex.split(command) == [
         *("tokmend", "repair", f"acme/tiny@{'a' * 40}", "Devanagari", "--out", "repaired"),
-        *("--corpus", "a b.txt", "--corpus", "c.txt", "--new-tokens", "0"),
-        *("--budget-tokens", "46080", "--control"),
+        *("--corpus", "CORPUS_1", "--corpus", "CORPUS_2", "--new-tokens", "0"),
+        "--tokenizer-only",
     ]
 
 

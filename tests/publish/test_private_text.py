@@ -1,13 +1,18 @@
 """A private corpus repeats a customer's name, which must not leave the machine unread."""
 
 import json
+import re
+import shlex
 
 import pytest
 
+from tests.support.repos import write_files
 from tests.support.tiny_models import ENGLISH, tiny_model
 from tests.support.workload import nepali_text
+from tokmend import InputError
 from tokmend.local import run_job
 from tokmend.request import JobRequest
+from tokmend.tokenizer.repair.recipe import Recipe
 from tokmend_api.cli import main
 
 NAME = "झलकमान"
@@ -38,9 +43,36 @@ def test_the_new_tokens_can_be_read_before_anything_is_published(hub, repair, tm
     assert NAME.encode() in hub.repos["acme/out"].files["README.md"]
 
 
-def test_an_excluded_name_is_in_no_published_file(hub, repair, tmp_path):
+def test_an_excluded_name_is_in_no_file_of_the_repair(repair, tmp_path):
     (tmp_path / "names.txt").write_text(f"{NAME}\n")
-    repair(exclude_tokens=str(tmp_path / "names.txt"), force_push=True)
-    files = hub.repos["acme/out"].files
+    repair(exclude_tokens=str(tmp_path / "names.txt"), tokenizer_only=True)
+    files = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
     assert {"README.md", "report.json", "report.html", "new_tokens.json"} <= files.keys()
     assert [name for name, data in files.items() if NAME.encode() in data] == []
+
+
+def test_an_excluded_term_is_in_no_error(repair, tmp_path):
+    (tmp_path / "names.txt").write_text(f"{NAME}\n")
+    (tmp_path / "terms.txt").write_text(f"नेपाल\n{NAME * 20}\n")
+    with pytest.raises(InputError, match="term 2 of --include-tokens") as caught:
+        repair(exclude_tokens=f"{tmp_path}/names.txt", include_tokens=f"{tmp_path}/terms.txt")
+    assert NAME not in str(caught.value)
+
+
+def test_the_cards_command_builds_a_thinned_vocabulary_again(hub, repair, tmp_path, monkeypatch):
+    def thinned(inputs, plan):
+        recipe = whole(inputs, plan)
+        parts = {part for each in recipe.plan.additions for part in each.parts}
+        kept = [a for at, a in enumerate(recipe.plan.additions) if at % 2 or a.token in parts]
+        plan = recipe.plan.model_copy(update={"additions": tuple(kept)})
+        return recipe.model_copy(update={"plan": plan})
+
+    whole = Recipe.of
+    with monkeypatch.context() as patch:
+        patch.setattr(Recipe, "of", thinned)
+        assert repair(new_tokens=80, force_push=True).report.rebuild.new_tokens < 80
+    pushed = hub.repos["acme/out"].files
+    monkeypatch.chdir(write_files(tmp_path / "copy", pushed))
+    command = re.findall(r"```sh\ntokmend (.*)", pushed["README.md"].decode())[-1]
+    assert main(shlex.split(command.replace("CORPUS", str(tmp_path / "ne.txt")))) == 0
+    assert (tmp_path / "rebuilt/tokenizer.json").read_bytes() == pushed["tokenizer.json"]

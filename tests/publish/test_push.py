@@ -1,4 +1,3 @@
-import json
 from functools import partial
 
 import pytest
@@ -9,7 +8,7 @@ from tests.support.reports import sample_report
 from tests.support.repos import card, model_files, write_files
 from tests.support.tiny_models import tiny_model, tiny_tokenizer
 from tokmend.errors import InputError, TransientError
-from tokmend.publish.folder import assemble, files_in
+from tokmend.publish.folder import assemble
 from tokmend.publish.push import check_push, push, push_output
 from tokmend.source.fetch import fetch_small_files
 from tokmend.source.resolve import resolve
@@ -34,7 +33,8 @@ def source(hub):
 
 @pytest.fixture
 def folder(tmp_path):
-    files = {"report.json": json.dumps({"job_id": "job-1"}), "README.md": card(tags=["tokmend"])}
+    report = sample_report(files=[*model_files(), "README.md"]).model_dump_json()
+    files = {"report.json": report, "README.md": card(tags=["tokmend"])}
     return write_files(tmp_path / "out", model_files(files=files))
 
 
@@ -47,7 +47,8 @@ def publish(folder, source, monkeypatch):
 def assert_published_once(hub, folder, pushed):
     repo = hub.repos[REPO]
     assert [commit.sha for commit in hub.commits] == [pushed.commit] == [repo.sha]
-    assert all(repo.files[name] == path.read_bytes() for name, path in files_in(folder).items())
+    assert all(repo.files[name] == (folder / name).read_bytes() for name in model_files())
+    assert repo.files["README.md"] == (folder / "README.md").read_bytes()
     assert (repo.private, repo.gated, pushed.url) == (True, "manual", f"{hub.url}/{REPO}")
 
 
@@ -189,11 +190,13 @@ def test_a_name_that_the_hub_would_refuse_is_refused_early(source, repo):
 
 def test_a_finished_folder_is_published_later_under_the_same_rules(hub, source, folder, tmp_path):
     assert refusal(push_output, tmp_path, REPO).code == "not-an-output"
-    sample_report(source).write(folder / "report.json")
+    sample_report(source, files=[*model_files(), "README.md"]).write(folder / "report.json")
+    write_files(folder, {"customers.csv": "mine"})
     write_files(folder, {"README.md": card(license="llama3.1"), ".git/config": "", ".env": ""})
     assert "--push" in refusal(push_output, folder, None).message
     assert refusal(push_output, folder, REPO).code == "push-name"
     assert push_output(folder, "acme/Llama-ne") == push_output(folder, "acme/Llama-ne")
     (commit,) = hub.commits
-    assert set(commit.paths) == {*model_files(), "README.md", "report.json"}
+    assert set(commit.paths) == {*model_files(), "README.md", "report.json", "report.html"}
+    assert push_output(folder, "acme/Llama-ne").left_out == ("customers.csv",)
     assert (hub.repos[commit.repo].private, hub.repos[commit.repo].gated) == (True, "manual")

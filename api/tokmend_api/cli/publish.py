@@ -23,4 +23,6 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps({"repo_url": pushed.url, "commit": pushed.commit}, indent=2))
     else:
         say(f"Published at {pushed.url}")
+        if pushed.left_out:
+            say(f"Left out, since the repair did not write them: {', '.join(pushed.left_out)}")
     return 0

@@ -22,7 +22,9 @@ TAG = "tokmend"
 """This marks every output on the Hub, so that a batch can pass over it."""
 
 _Holds = Literal["tokenizer", "model", "adapter"]
-_INHERITED = ("license", "license_name", "license_link")
+_INHERITED = ("license", "license_name")
+_LINK = re.compile(r"https?://[^\s<>\"]+|\w[\w./-]*|\./[\w./-]+", re.IGNORECASE)
+"""A licence is on the web or in the repo. A link of any other scheme can run code."""
 _LANGUAGE_CODE = re.compile(r"([a-z]{2,3})(?:[-_]\w+)*")
 _DATASET = re.compile(r"hf://datasets/([\w.-]+/[\w.-]+)")
 
@@ -85,10 +87,11 @@ def _metadata(
     languages = strings(inherited.get("language"))
     named = diagnosis.languages or (diagnosis.language or "",)
     languages += [code[1] for code in map(_LANGUAGE_CODE.fullmatch, named) if code]
-    sources = (*(text.sources if text else ()), *request.replay)
+    sources = text.sources if text and text.kind != "corpus" else ()
     library = "sentence-transformers" if MODULES in source.files else "transformers"
     fields = {
         **{key: inherited.get(key) for key in _INHERITED},
+        "license_link": _LINK.fullmatch(link := str(inherited.get("license_link") or "")) and link,
         "library_name": "peft" if holds == "adapter" else library,
         "pipeline_tag": has_weights and inherited.get("pipeline_tag"),
         "base_model": is_derived and source.model,

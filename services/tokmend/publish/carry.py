@@ -9,6 +9,7 @@ from tokmend.report import Report
 from tokmend.report.source import Shape
 from tokmend.report.tokenizer import Rebuild
 from tokmend.source.files import (
+    SINGLE_WEIGHTS,
     is_chat_template,
     is_companion,
     is_licence,
@@ -16,6 +17,7 @@ from tokmend.source.files import (
     is_weights,
 )
 
+_USUAL = ("config.json", "special_tokens_map.json", SINGLE_WEIGHTS)
 _NOT_PORTABLE = ("auto_map", "_name_or_path")
 
 
@@ -30,6 +32,8 @@ def carry_over(
         reason = _reason_to_leave_out(name, source.shape, report.rebuild)
         if reason is None:
             _copy(source_files / name, out / name)
+        elif not (source.revision or is_vocabulary(name) or name in _USUAL):
+            left_out["*"] = "whatever else its folder holds"  # The names can be private.
         elif "/" in name and not is_companion(name.partition("/")[0] + "/config.json"):
             left_out[name.partition("/")[0] + "/"] = "a subfolder, which was not repaired"
         else:

@@ -2,16 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tokmend.filenames import NEW_TOKENS, REPORT
 from tokmend.publish.card import render_card
 from tokmend.publish.carry import carry_over
 from tokmend.publish.licence import find_terms, write_notice
+from tokmend.publish.public import public_report
 from tokmend.publish.redact import redact
 from tokmend.report import Report
-from tokmend.report.html import CHART, report_files
+from tokmend.report.html import CHART, REPORT_HTML, report_files
 from tokmend.source.metadata import CARD, read_metadata
 
 
@@ -24,24 +25,36 @@ def assemble(
     checkpoint: Path | None,
     excluded: Sequence[str] = (),
 ) -> None:
-    """Fill an empty folder with the finished files, what they need of the source's, and a card."""
-    report = redact(report, excluded)
+    """Fill an empty folder with the finished files, what they need of the source's, and a card.
+
+    The card is public from the start. The report beside it is the user's own, with samples.
+    """
     out.mkdir(parents=True, exist_ok=True)
     finished = (files_in(checkpoint) if checkpoint else {}) | files_in(tokenizer)
-    new_tokens = finished.get(NEW_TOKENS)
-    views = report_files(report, new_tokens.read_bytes() if new_tokens else None)
-    generated = {CARD, REPORT, *views}
+    generated = {CARD, REPORT, REPORT_HTML, CHART}
     for name in finished.keys() - generated:
         _link(finished[name], out / name)
     left_out = carry_over(report, source_files, out, written=generated | finished.keys())
     metadata, terms = read_metadata(source_files), find_terms(source_files)
     write_notice(out, terms)
-    report.write(out / REPORT)
-    chart = CHART if CHART in views else None
+    files = tuple(sorted({*files_in(out), CARD}))
+    report = redact(report, excluded).model_copy(update={"files": files})
+    write_views(out, report, finished)
     card = render_card(
-        report, source_metadata=metadata, terms=terms, left_out=left_out, chart=chart
+        public_report(report),
+        source_metadata=metadata,
+        terms=terms,
+        left_out=left_out,
+        chart=CHART if (out / CHART).exists() else None,
     )
-    for name, text in (views | {CARD: card}).items():
+    (out / CARD).write_text(card, encoding="utf-8")
+
+
+def write_views(out: Path, report: Report, files: Mapping[str, Path]) -> None:
+    """Write report.json, and the page and chart that show it. `files` are the repair's others."""
+    report.write(out / REPORT)
+    new_tokens = files[NEW_TOKENS].read_bytes() if NEW_TOKENS in files else None
+    for name, text in report_files(report, new_tokens).items():
         (out / name).write_text(text, encoding="utf-8")
 
 

@@ -8,7 +8,8 @@ which is its own only if it left a claim on the disk before creating it.
 import contextlib
 import hashlib
 import json
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from tokmend.filenames import REPORT
 from tokmend.publish.access import check_write_access
 from tokmend.publish.folder import files_in
 from tokmend.publish.licence import Terms, find_terms
+from tokmend.publish.outgoing import outgoing_files
 from tokmend.report import Report
 from tokmend.report.source import Source
 from tokmend.source.fetch import fetch_small_files
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 class Pushed:
     url: str
     commit: str
+    left_out: tuple[str, ...] = ()
+    """These files of the folder are not the job's, and were not uploaded."""
 
 
 @dataclass(frozen=True)
@@ -103,19 +107,26 @@ def push(
 
     key = hashlib.sha256(f"{job_id} {repo}".encode()).hexdigest()
     claim = _Claim((journal or Path(constants.HF_HOME) / "tokmend") / f"push-{key}", sync)
-    attempt = partial(
-        _push_once, folder=folder, repo=repo, source=source, job_id=job_id, claim=claim
-    )
+    with tempfile.TemporaryDirectory(prefix="tokmend-") as scratch:
+        files = outgoing_files(folder, Path(scratch))
+        attempt = partial(
+            _push_once, files=files, repo=repo, source=source, job_id=job_id, claim=claim
+        )
+        commit = _committed(attempt, repo, claim)
+    claim.path.unlink(missing_ok=True)
+    left_out = tuple(name for name in files_in(folder) if name not in files)
+    return Pushed(url=f"{constants.ENDPOINT}/{repo}", commit=commit, left_out=left_out)
+
+
+def _committed(attempt: Callable[["HfApi"], str], repo: str, claim: _Claim) -> str:
     try:
-        commit = hub.call(attempt, repo)
+        return hub.call(attempt, repo)
     except InputError as error:
         if error.code in ("hub-refused", "hub-forbidden"):
             _remove_if_empty(repo, claim)
         if error.code != "hub-conflict":
             raise
-        commit = hub.call(attempt, repo)  # The commit that came first can be our own, delayed.
-    claim.path.unlink(missing_ok=True)
-    return Pushed(url=f"{constants.ENDPOINT}/{repo}", commit=commit)
+        return hub.call(attempt, repo)  # The commit that came first can be our own, delayed.
 
 
 def push_output(folder: Path, repo: str | None) -> Pushed:
@@ -148,7 +159,7 @@ def find_existing(repo: str) -> ExistingRepo | None:
 
 
 def _push_once(
-    api: "HfApi", folder: Path, repo: str, source: Source, job_id: str, claim: _Claim
+    api: "HfApi", files: Mapping[str, Path], repo: str, source: Source, job_id: str, claim: _Claim
 ) -> str:
     """Every attempt checks first, because a call that seemed to fail may have taken effect."""
     existing = find_existing(repo)
@@ -163,7 +174,7 @@ def _push_once(
         raise name_taken(repo)
     if gated:
         api.update_repo_settings(repo, gated=gated)
-    return _commit(api, folder, repo, parent=existing.commit)
+    return _commit(api, files, repo, parent=existing.commit)
 
 
 def _remove_if_empty(repo: str, claim: _Claim) -> None:
@@ -187,10 +198,10 @@ def _create(api: "HfApi", repo: str, claim: _Claim) -> None:
         raise name_taken(repo) from error
 
 
-def _commit(api: "HfApi", folder: Path, repo: str, parent: str) -> str:
+def _commit(api: "HfApi", files: Mapping[str, Path], repo: str, parent: str) -> str:
     from huggingface_hub import CommitOperationAdd
 
-    operations = [CommitOperationAdd(name, path) for name, path in files_in(folder).items()]
+    operations = [CommitOperationAdd(name, path) for name, path in files.items()]
     # With its parent named, the commit fails if anything else has reached the repo meanwhile.
     summary = "Add the model as repaired by tokmend"
     try:

@@ -1,4 +1,4 @@
-"""Before a report leaves the machine, remove its local paths and its quotes of excluded text."""
+"""A repair's folder gets a report with no local paths, and no quotes of excluded text."""
 
 import re
 import unicodedata
@@ -7,9 +7,8 @@ from pathlib import PurePath
 from typing import Any
 
 from tokmend.report import Report
-from tokmend.report.tokenizer import Example
+from tokmend.report.tokenizer import Example, Finding
 
-_WITHHELD = Example(text="(an excluded word)", pieces=())
 _PROSE_FIELDS = {"source", "sources", "replay_source", "notes", "detail", "explanation"}
 _PATH_FIELDS = {
     "model",
@@ -36,6 +35,13 @@ def redact(report: Report, excluded: Sequence[str]) -> Report:
     return _without_paths(_quoting_only(report, is_public))
 
 
+def without_example(finding: Finding) -> Finding:
+    message = finding.message
+    if finding.code == "lossy-round-trip":  # It ends with its example.
+        message = f"{message.partition(': ')[0].removesuffix('.')}."
+    return Finding(code=finding.code, message=message, example=Example(text="", pieces=()))
+
+
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
@@ -43,8 +49,7 @@ def _folded(text: str) -> str:
 def _quoting_only(report: Report, is_public: Callable[..., bool]) -> Report:
     diagnosis, rebuild, evaluation = report.diagnosis, report.rebuild, report.evaluation
     findings = tuple(
-        f if is_public(f.example.text) else f.model_copy(update={"example": _WITHHELD})
-        for f in diagnosis.findings
+        f if is_public(f.example.text) else without_example(f) for f in diagnosis.findings
     )
     examples = {
         name: tuple(example for example in getattr(rebuild, name) if is_public(example.text))
@@ -52,7 +57,7 @@ def _quoting_only(report: Report, is_public: Callable[..., bool]) -> Report:
     }
     parts: dict[str, object] = {
         "diagnosis": diagnosis.model_copy(update={"findings": findings}),
-        "rebuild": rebuild.model_copy(update={**examples, "names_and_numbers": ()}),
+        "rebuild": rebuild.model_copy(update=examples),
     }
     if evaluation:
         quoted = {"samples": evaluation.samples, "answers": evaluation.answers}

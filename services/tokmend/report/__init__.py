@@ -23,6 +23,8 @@ class Report(Record):
     promises: tuple[PromiseCheck, ...]
     transformers_version: str
     """Promise 5 was checked with this version."""
+    files: tuple[str, ...] = ()
+    """The files that the job wrote beside this report. A push uploads no others of a folder."""
 
     @property
     def adapter(self) -> bool:

@@ -9,7 +9,7 @@ TextKind = Literal["corpus", "fineweb-2", "lexicon"]
 
 class ChatsRead(Record):
     count: int
-    fields: tuple[str, ...]
+    fields: tuple[str, ...] = ()
     turns: dict[str, int]
     """Each role has this many turns with text."""
 

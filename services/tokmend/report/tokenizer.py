@@ -54,7 +54,7 @@ class ForecastPoint(Record):
     added_parameter_share: float | None
     kv_bytes_per_page: int | None
     context_characters: int | None
-    cost_per_1000_pages: float | None
+    cost_per_1000_pages: float | None = None
     monthly_saving: float | None = None
     saving_on_all_text: float | None = None
     """The same share of the whole corpus, where that has passages in other scripts too."""

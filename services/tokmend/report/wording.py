@@ -168,13 +168,7 @@ def limits(report: Report) -> str:
 def provenance(report: Report) -> str:
     source = report.diagnosis.source
     origin = f" at commit {source.revision}" if source.revision else ", a local folder"
-    made = f"Made by tokmend {report.tokmend_version} from {source.model}{origin}."
-    request = report.request
-    named = (*request.corpus, *request.replay, *(request.parallel or ()), request.exclude_tokens)
-    named += (request.include_tokens,)
-    if source.revision and all(name.startswith("hf://") for name in named if name):
-        return made
-    return f"{made} To repeat it, put your own copies in place of its local files and uploads."
+    return f"Made by tokmend {report.tokmend_version} from {source.model}{origin}."
 
 
 def text_used(text: TextUsed) -> str:
@@ -193,7 +187,8 @@ def text_used(text: TextUsed) -> str:
     )
     if chats := text.chats:
         turns = ", ".join(f"{count:,} {role}" for role, count in chats.turns.items())
-        records += f"They hold {chats.count:,} chats in {', '.join(chats.fields)}. Turns: {turns}. "
+        where = f" in {', '.join(chats.fields)}" if chats.fields else ""
+        records += f"They hold {chats.count:,} chats{where}. Turns: {turns}. "
     return (
         f"Learned from {figures.size(text.train_bytes)} of {_TEXT_KINDS[text.kind]} "
         f"({sources}). {records}{held_out}"
@@ -213,15 +208,35 @@ def command(
     return shlex.join(words)
 
 
+def rebuilding(report: Report) -> str:
+    """Introduce the command of `reproduction`."""
+    if _is_rebuilt_from_itself(report):
+        return (
+            "Training chose the vocabulary, so run this in a copy of this repo, with a corpus of "
+            "yours. It builds the same tokenizer and weights from the original, and measures them."
+        )
+    return "This builds the same tokenizer, given the same text in place of the files it names."
+
+
 def reproduction(report: Report) -> str:
-    """Repeat a job by the tokens that it trained on, since seconds differ between machines."""
-    request, run, rows = report.request, report.calibration, report.initialization
-    if run and run.steps and request.budget_tokens is None:
-        changes: dict[str, object] = {"budget_seconds": None, "budget_tokens": run.tokens}
-        if rows and rows.distillation and not (request.new_tokens or request.resume):
-            changes["new_tokens"] = report.rebuild.new_tokens or None
+    request, source, run = report.request, report.diagnosis.source, report.calibration
+    if _is_rebuilt_from_itself(report):
+        model = f"{source.model}@{source.revision}" if source.revision else f"../{source.model}"
+        words = ["tokmend", "apply", ".", "--to", model, "--out", "../rebuilt"]
+        words += [] if source.revision else ["--base", model]
+        return shlex.join([*words, *_option("corpus", request.corpus)])
+    if run and run.steps:  # Seconds differ between machines, and tokens do not.
+        changes = {"budget_seconds": None, "budget_tokens": request.budget_tokens or run.tokens}
         request = request.model_copy(update=changes)
-    return command(request, report.diagnosis.source.revision)
+    if report.initialization and not request.apply and request.new_tokens is None:
+        request = request.model_copy(update={"new_tokens": report.rebuild.new_tokens or None})
+    return command(request, source.revision)
+
+
+def _is_rebuilt_from_itself(report: Report) -> bool:
+    """An applied repair names the source of its tokens, and `apply` takes no embedding model."""
+    is_embedding = "modules.json" in report.diagnosis.source.files
+    return bool(report.initialization) and not (report.request.apply or is_embedding)
 
 
 def _option(name: str, value: object) -> list[str]:

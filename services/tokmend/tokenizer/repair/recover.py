@@ -29,8 +29,10 @@ def recover_plan(
     counts = Counter({token: by_id[at] for token, at in repaired.ids.items() if at in by_id})
     counts[""] = listed.total_count - counts.total()  # This stands for all the other tokens.
     scores = dict(repaired.model["vocab"]) if base.family == "unigram" else {}
+    normalizer = repaired.data.get("normalizer")
     return Plan(
         pre_tokenizer=repaired.data.get("pre_tokenizer"),
+        normalizer=normalizer if normalizer != base.data.get("normalizer") else None,
         revival=Revival(merges=revived, dead=tuple(sorted(dead))),
         recyclable=tuple(recycled[token] for token in fresh) if in_place else None,
         additions=tuple(Addition(token, parts.get(token), 0, 0) for token in fresh),

@@ -22,11 +22,12 @@ def check_terms(
     if len(terms) > MOST_TERMS:
         message = f"--include-tokens has {len(terms):,} terms; give at most {MOST_TERMS:,}"
         raise InputError("term-refused", message)
-    for term in terms:
+    for number, term in enumerate(terms, start=1):
+        if any(entry.casefold() in term.casefold() for entry in excluded):  # Errors are logged.
+            message = f"term {number} of --include-tokens holds an entry of --exclude-tokens"
+            raise InputError("term-refused", f"{message}; take it off one list")
         if len(term) > LONGEST_TERM:
             raise _refusal(term, f"is over {LONGEST_TERM} characters; give one term a line")
-        if entry := next((entry for entry in excluded if entry in term), None):
-            raise _refusal(term, f"holds {entry!r} of --exclude-tokens; take it off one list")
         if target.occurs_in(term) or (allow_ascii and term.isascii()):
             continue
         if term.isascii():
