@@ -6,6 +6,7 @@ name: tokmend
 x-settings: &settings
   TOKMEND_REDIS_URL: redis://redis:6379/0
   TOKMEND_ARTIFACT_DAYS: ${TOKMEND_ARTIFACT_DAYS:-}
+  TOKMEND_SECRET_KEY: ${TOKMEND_SECRET_KEY:-}
   TOKMEND_WEBHOOK_SECRET: ${TOKMEND_WEBHOOK_SECRET:-}
 
 x-part: &part

@@ -29,6 +29,7 @@ PATIENCE_SECONDS = 330.0
 
 # Named, not imported: the client is built on requests, httpx or httpx2, by its version.
 _CONNECTION_FAULTS = {"TransportError", "ConnectionError", "Timeout", "ChunkedEncodingError"}
+_TOKEN = "HF_TOKEN, or a daemon team's Hub token"
 _NO_ROUTE = {errno.ECONNREFUSED, errno.ENETUNREACH, errno.EHOSTUNREACH}
 
 
@@ -100,6 +101,13 @@ def remember_commit(repo: str, revision: str | None, commit: str) -> None:
             ref.write_text(commit)
 
 
+def local_folders() -> list[Path]:
+    """Return where this machine keeps Hub tokens and downloads."""
+    from huggingface_hub import constants
+
+    return [Path(folder).resolve() for folder in (constants.HF_HOME, constants.HF_HUB_CACHE)]
+
+
 def _cache_folder(repo: str) -> Path:
     from huggingface_hub import constants
 
@@ -134,14 +142,14 @@ def _explain_answer(response: Any, subject: str, *, gated: bool) -> TokmendError
         message = f"the Hub kept answering {status} for {subject}; try later"
         return TransientError("hub-unavailable", message)
     if gated:
-        message = f"{subject} is gated; ask for access on its Hub page, and set HF_TOKEN"
+        message = f"{subject} is gated; ask for access on its Hub page, and set {_TOKEN}"
         return InputError("hub-gated", message)
     if status in (401, 404):
-        message = f"the Hub has no {subject}; check the name, or set HF_TOKEN if it is private"
+        message = f"the Hub has no {subject}; check the name, or if it is private set {_TOKEN}"
         return InputError("hub-not-found", message)
     reason = " ".join(_reason(response).split())[:400]
     if status == 403:
-        message = f"the Hub denies access to {subject} ({reason}); check the name and HF_TOKEN"
+        message = f"the Hub denies access to {subject} ({reason}); check the name and {_TOKEN}"
         return InputError("hub-forbidden", message)
     code = "hub-conflict" if status in (409, 412) else "hub-refused"
     return InputError(code, f"the Hub refused the request for {subject} ({reason})")

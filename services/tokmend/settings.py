@@ -48,6 +48,16 @@ def _check_webhook_secret(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _check_secret_key(key: SecretStr) -> SecretStr:
+    try:
+        size = len(base64.urlsafe_b64decode(key.get_secret_value()))
+    except ValueError:
+        size = 0
+    if size != 32:
+        raise ValueError("must be 32 random bytes in base64, as from `openssl rand -base64 32`")
+    return key
+
+
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 CommaSeparated = BeforeValidator(_split_commas)
 
@@ -65,6 +75,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65_535)
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode, CommaSeparated] = ()
+    secret_key: Annotated[SecretStr, AfterValidator(_check_secret_key)] | None = None
     allowed_roots: Annotated[tuple[AbsolutePath, ...], NoDecode, CommaSeparated] = ()
 
     max_body_bytes: int = Field(default=MIB, gt=0)

@@ -58,7 +58,7 @@ def run_attempt(
     settings: Settings, job: Job, slot: Slot, scratch: Path, send: Send
 ) -> Finished | Lost:
     backend = Backend(settings).for_team(job.team)
-    use_hub_account(backend.teams.get(job.team))
+    use_hub_account(backend.teams, job.team)
     inputs = Inputs(backend, job, scratch)
     if not inputs.first_lost():
         try:

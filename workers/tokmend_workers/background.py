@@ -1,4 +1,4 @@
-"""Run the background tasks: batches, watches, webhooks and deleting files."""
+"""Run the background tasks: batches, watches, webhooks, deleting files and erasing records."""
 
 import logging
 import tempfile
@@ -13,6 +13,7 @@ from tokmend.jobs.background import BackgroundQueue, BackgroundTask, TaskKind
 from tokmend.jobs.batches import control, watching
 from tokmend.jobs.batches.advance import advance
 from tokmend.jobs.batches.store import BatchStore
+from tokmend.jobs.erasure import erase
 from tokmend.jobs.errors import NotFoundError
 from tokmend.jobs.job import Failure
 from tokmend.jobs.transitions import WORKER_LOST, back_off_seconds
@@ -58,6 +59,8 @@ class BackgroundRunner:
                     self._call_webhook(task)
                 case "delete":
                     self._backend.artifacts.delete(task.subject)
+                case "erase":
+                    erase(self._backend.redis)
         except Exception as error:
             return explain(error)
         return None
@@ -66,7 +69,8 @@ class BackgroundRunner:
         job_id, event_id = task.subject.split("-")
         job = self._backend.jobs.get(job_id)
         [event] = self._backend.jobs.events(job_id, after=int(event_id) - 1, limit=1)
-        webhooks.deliver(job, event, self._settings)
+        secret = self._backend.teams.webhook_secret(job.team) if job.team else None
+        webhooks.deliver(job, event, self._settings, secret)
         log.info("webhook delivered", extra=_fields(task))
 
     def _in_child(self, plan: Plan, task: BackgroundTask) -> Stopped | float | None:
@@ -106,7 +110,7 @@ class BackgroundRunner:
 
 def _advance(settings: Settings, batch_id: str, send: Send) -> float | None:
     backend = Backend(settings)
-    use_hub_account(backend.teams.get(BatchStore(backend).get(batch_id).team))
+    use_hub_account(backend.teams, BatchStore(backend).get(batch_id).team)
     return advance(backend, batch_id)
 
 
@@ -116,7 +120,7 @@ def _check(settings: Settings, watch_id: str, send: Send) -> float | None:
         watch = watching.get(backend, watch_id)
     except NotFoundError:  # It has been deleted.
         return None
-    use_hub_account(backend.teams.get(watch.team))
+    use_hub_account(backend.teams, watch.team)
     return watching.check(backend, watch)
 
 

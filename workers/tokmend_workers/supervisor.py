@@ -10,6 +10,7 @@ from pathlib import Path
 
 from redis import RedisError
 
+from tokmend.errors import TokmendError
 from tokmend.jobs import transitions
 from tokmend.jobs.backend import Backend
 from tokmend.jobs.background import enqueue_task
@@ -62,7 +63,6 @@ class _Supervisor:
         self._job = job
         self._slot = slot
         self._stopping = stopping
-        self._hub_token = backend.teams.get(job.team).hub_token
         self._unwanted = threading.Event()
         self._meter = Meter(job, backend.stats.mean_seconds())
         self._scratch = scratch_root(self._settings) / f"{job.id}-{job.attempt}"
@@ -75,7 +75,12 @@ class _Supervisor:
         with heartbeat(self._beat, BEAT_SECONDS):
             try:
                 ending = self._watch()
-            except (OSError, EOFError) as error:  # No process could be started.
+            except (
+                OSError,
+                EOFError,
+                RedisError,
+                TokmendError,
+            ) as error:  # No process could be started.
                 ending = explain(error)
             shutil.rmtree(self._scratch, ignore_errors=True)
         try:
@@ -89,9 +94,9 @@ class _Supervisor:
         cwd = self._scratch / "empty"  # So that no Hub id is mistaken for a relative folder.
         cwd.mkdir(parents=True)
         work = partial(run_attempt, self._settings, self._job, self._slot, self._scratch)
-        environment = self._slot.environment
+        environment, token = self._slot.environment, self._backend.teams.hub_token(self._job.team)
         with Child(
-            work, cwd=cwd, log_fields=self._fields, environment=environment, secret=self._hub_token
+            work, cwd=cwd, log_fields=self._fields, environment=environment, secret=token
         ) as child:
             while True:
                 match child.receive(BEAT_SECONDS / 2):

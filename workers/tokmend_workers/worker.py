@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 DISPATCH_SECONDS = 0.1
 OFFER_SECONDS = 5
-TASK_THREADS: tuple[TaskKind, ...] = ("batch", "batch", "watch", "webhook", "webhook", "delete")
+TASK_THREADS: dict[TaskKind, int] = {"batch": 2, "watch": 1, "webhook": 2, "delete": 1, "erase": 1}
 
 
 class Worker:
@@ -94,8 +94,10 @@ class Worker:
         reconciler = Reconciler(self._backend, self._queue)
         loops = [(self._dispatch, DISPATCH_SECONDS), (reconciler.tick, 0.5)]
         if self._queue == "cpu":
-            for kind in TASK_THREADS:
-                loops.append((BackgroundRunner(self._backend, kind, self._stopping).tick, 0.5))
+            for kind, threads in TASK_THREADS.items():
+                loops += [
+                    (BackgroundRunner(self._backend, kind, self._stopping).tick, 0.5)
+                ] * threads
         for tick, seconds in loops:
             threading.Thread(target=self._repeat, args=(tick, seconds), daemon=True).start()
 

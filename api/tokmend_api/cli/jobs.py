@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from tokmend import Client
-from tokmend.jobs.job import JobSummary, Status
+from tokmend.jobs.job import JobSummary, Publication, Status
 from tokmend.jobs.schemas import JobDetail, JobLog
 from tokmend.report.opening import job_opening
 from tokmend.report.tables import Table
@@ -55,6 +55,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_listing(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--status", choices=get_args(Status), help="only jobs with this status")
+    parser.add_argument(
+        "--publication", choices=get_args(Publication), help="held lists those that await approval"
+    )
     parser.add_argument("--limit", type=int, metavar="N", help="at most 100 (default: 20)")
     parser.add_argument("--after", metavar="ID", help="the last id of the page before")
 
@@ -145,7 +148,7 @@ def _show_log(log: JobLog, *, as_json: bool) -> int:
 
 
 def _list(client: Client, args: argparse.Namespace) -> int:
-    query = given(args, ("status", "limit", "after"))
+    query = given(args, ("status", "publication", "limit", "after"))
     page = client.jobs(**query)
     if args.json:
         print(page.model_dump_json(indent=2))

@@ -8,7 +8,7 @@ from pydantic import ByteSize, TypeAdapter
 
 from tokmend.client.connection import Connection, route
 from tokmend.errors import InputError
-from tokmend.jobs.schemas import NewKey, TeamDetail, TeamList
+from tokmend.jobs.schemas import NewKey, TeamDetail, TeamList, WebhookSecret
 from tokmend.jobs.teams import TeamChanges
 from tokmend.report import figures
 from tokmend.report.tables import Row, Table
@@ -20,17 +20,19 @@ _CLEARABLE = [name.replace("_", "-") for name in TeamChanges.model_fields]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _, change, create, revoke = add_actions(
+    _, change, create, revoke, secret = add_actions(
         parser,
         ("list", _list, "list the teams, their keys and what they use"),
         ("set", _set, "set a team's Hub token, namespace or limits"),
         ("create-key", _create_key, "print a new key, once; a team's first key creates the team"),
         ("revoke-key", _revoke_key, "refuse a key from now on"),
+        ("webhook-secret", _webhook_secret, "print the secret that signs a team's webhooks"),
     )
-    for action in (change, create, revoke):
+    for action in (change, create, revoke, secret):
         action.add_argument("team", metavar="TEAM")
     for action in (create, revoke):
         action.add_argument("name", metavar="NAME", help="the key's name, such as ci")
+    secret.add_argument("--replace", action="store_true", help="make a new one first")
     add = change.add_argument
     add("--hub-token-file", metavar="FILE", help="a file with the team's Hub token; - is stdin")
     add("--namespace", metavar="OWNER", help="the only Hub organisation that it may push to")
@@ -81,6 +83,12 @@ def _revoke_key(daemon: Connection, args: argparse.Namespace) -> None:
     print(f"The key {args.name} of {args.team} is revoked.", file=sys.stderr)
 
 
+def _webhook_secret(daemon: Connection, args: argparse.Namespace) -> None:
+    method = "POST" if args.replace else "GET"
+    found = daemon.call(WebhookSecret, method, route("teams", args.team, "webhook-secret"))
+    print(found.model_dump_json(indent=2) if args.json else found.secret)
+
+
 def _read_token(file: str) -> str:
     """A token is never an argument, which the shell's history and `ps` would show."""
     try:
@@ -98,7 +106,7 @@ def _show(*teams: TeamDetail) -> None:
         if team.max_stored_bytes:
             stored += f" of {figures.size(team.max_stored_bytes)}"
         keys = ", ".join(key.name for key in team.keys)
-        token = "its own" if team.has_hub_token else "the workers'"
+        token = "its own" if team.has_hub_token else "none"
         return team.name, keys, token, team.namespace or "any", running, stored
 
     columns = ("Team", "Keys", "Hub token", "Namespace", "Running", "Stored")

@@ -27,7 +27,7 @@ from tokmend_api.http.routes import (
     teams,
     watches,
 )
-from tokmend_api.http.routes.dependencies import require_key
+from tokmend_api.http.routes.dependencies import refuse_unknown_parameters, require_key
 from tokmend_api.http.routes.guard import Guard
 from tokmend_api.http.routes.problems import PROBLEM_RESPONSES, Problem, answer_problems
 
@@ -39,6 +39,7 @@ KEYED_ROUTERS: list[APIRouter] = [
     batches.router,
     watches.router,
     teams.router,
+    teams.own_router,
     metrics.router,
     views.router,
     submissions.router,
@@ -73,7 +74,9 @@ def create_app(settings: Settings) -> FastAPI:
     ProcessCollector(registry=registry)
 
     for router in KEYED_ROUTERS:
-        app.include_router(router, dependencies=[Depends(require_key)])
+        app.include_router(
+            router, dependencies=[Depends(require_key), Depends(refuse_unknown_parameters)]
+        )
     for router in OPEN_ROUTERS:
         app.include_router(router)
     answer_problems(app)

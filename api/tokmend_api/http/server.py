@@ -2,10 +2,14 @@
 
 import asyncio
 import socket
+import threading
 
 import uvicorn
+from redis import RedisError
 
 from tokmend.errors import InputError
+from tokmend.jobs.backend import Backend
+from tokmend.jobs.disk import sweep_incoming
 from tokmend.jobs.logs import log_as_json
 from tokmend.settings import Settings, is_loopback
 
@@ -35,11 +39,23 @@ def serve_api(settings: Settings, listener: socket.socket) -> None:
     from tokmend_api.http.app import create_app, warm_up
 
     log_as_json()
+    sweep_incoming(settings)
     app = create_app(settings)
     asyncio.run(warm_up(app))
+    _upgrade(app.state.backend)
     config = uvicorn.Config(
         app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5
     )
     server = uvicorn.Server(config)
     app.state.is_stopping = lambda: server.should_exit
     server.run([listener])
+
+
+def _upgrade(backend: Backend) -> None:
+    """Migrate what an earlier release stored: now, or as soon as Redis answers."""
+    try:
+        backend.teams.upgrade()
+    except RedisError:
+        later = threading.Timer(1, _upgrade, [backend])
+        later.daemon = True
+        later.start()

@@ -1,6 +1,7 @@
 """Start Redis, the API and both workers, keep them running, and stop them in order."""
 
 import fcntl
+import logging
 import os
 import signal
 import socket
@@ -13,6 +14,7 @@ from pathlib import Path
 from redis import BusyLoadingError, RedisError
 
 from tokmend.errors import InputError, TokmendError
+from tokmend.jobs import disk
 from tokmend.jobs.connection import connect, redis_url
 from tokmend.jobs.redact import redact
 from tokmend.settings import Settings
@@ -20,7 +22,10 @@ from tokmend_api.http.server import listen, url_of
 from tokmend_api.local.own_redis import own_redis
 from tokmend_api.local.services import Service, python_module, stop_all
 
+log = logging.getLogger(__name__)
+
 REDIS_SECONDS = 15
+LEAST_FREE_BYTES = 2**19
 
 
 def run_daemon(settings: Settings, announce: Callable[[str], None]) -> None:
@@ -34,6 +39,8 @@ def run_daemon(settings: Settings, announce: Callable[[str], None]) -> None:
         lock = stack.enter_context(_locked(settings.data_dir))
         redis: list[Service] = []
         if settings.redis_url is None:
+            disk.clear_temporary(settings)
+            _require_room(settings)
             command, url = stack.enter_context(own_redis(settings.data_dir / "redis"))
             # Redis holds the lock too, so that a second one can never write the same files.
             redis.append(Service("Redis", command, descriptors=[lock]))
@@ -44,9 +51,30 @@ def run_daemon(settings: Settings, announce: Callable[[str], None]) -> None:
         services = _start_parts(settings, url, listener)
         stack.callback(stop_all, services)
         announce(url_of(listener))
-        while not stopping.wait(0.25):
-            for service in (*redis, *services):
+        _keep_alive([*redis, *services], settings, stopping)
+
+
+def _keep_alive(services: list[Service], settings: Settings, stopping: threading.Event) -> None:
+    """A part that a full disk has stopped would only stop again, so it waits for room."""
+    was_full = False
+    while not stopping.wait(0.25):
+        if is_full := _is_full(settings):
+            if not was_full:
+                log.warning("the disk of %s is full; waiting for room", settings.data_dir)
+        else:
+            for service in services:
                 service.keep_alive()
+        was_full = is_full
+
+
+def _is_full(settings: Settings) -> bool:
+    return disk.free_bytes(settings.data_dir) < LEAST_FREE_BYTES
+
+
+def _require_room(settings: Settings) -> None:
+    if _is_full(settings):
+        message = f"the disk of {settings.data_dir} is full; free a few megabytes, and start again"
+        raise TokmendError("out-of-disk", message)
 
 
 def _start_parts(settings: Settings, url: str, listener: socket.socket) -> list[Service]:

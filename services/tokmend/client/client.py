@@ -15,7 +15,7 @@ from tokmend.interface import Place, plain_fields
 from tokmend.jobs.batches.batch import BatchDetail, BatchPage
 from tokmend.jobs.batches.request import BatchRequest
 from tokmend.jobs.batches.watch import WatchRequest, WatchSummary
-from tokmend.jobs.job import FINISHED, Event, LogLine, Status
+from tokmend.jobs.job import FINISHED, Event, LogLine, Publication, Status
 from tokmend.jobs.roots import map_sources
 from tokmend.jobs.schemas import (
     Artifact,
@@ -72,10 +72,17 @@ class Client:
         return self._http.call(JobDetail, "GET", route("jobs", job_id))
 
     def jobs(
-        self, *, status: Status | None = None, limit: int | None = None, after: str | None = None
+        self,
+        *,
+        status: Status | None = None,
+        publication: Publication | None = None,
+        limit: int | None = None,
+        after: str | None = None,
     ) -> JobPage:
         """Return a page of jobs, newest first. `after` is the last id of the page before."""
-        return self._http.page(JobPage, route("jobs"), status=status, limit=limit, after=after)
+        return self._http.page(
+            JobPage, route("jobs"), status=status, publication=publication, limit=limit, after=after
+        )
 
     def wait(self, job_id: str, *, timeout: float | None = None) -> JobDetail:
         """Return a job once it has finished, in any way. Past `timeout`, raise TimeoutError."""

@@ -46,7 +46,8 @@ class Connection:
             return response.read()
 
     def call(self, answer: type[Answer], method: str, path: str, **options: Any) -> Answer:
-        return answer.model_validate_json(self.request(method, path, **options))
+        """A newer daemon may answer with fields that this release lacks, even in a request."""
+        return answer.model_validate_json(self.request(method, path, **options), extra="ignore")
 
     def page(self, answer: type[Answer], path: str, **query: object) -> Answer:
         given = {name: value for name, value in query.items() if value is not None}

@@ -4,24 +4,26 @@ import copy
 import re
 import shutil
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from tokmend import filenames, pipeline
+from tokmend import filenames, hub, pipeline
 from tokmend.errors import TransientError
 from tokmend.jobs import transitions, uploads
 from tokmend.jobs.artifacts import ArtifactStore
 from tokmend.jobs.connection import connect, redis_url
 from tokmend.jobs.errors import BusyError, ConflictError
-from tokmend.jobs.job import Job, JobSummary, StageRun, Status, new_id
+from tokmend.jobs.job import Job, JobSummary, Publication, StageRun, Status, new_id
 from tokmend.jobs.redact import refuse_credentials
 from tokmend.jobs.roots import confine_model, confine_source, map_sources
 from tokmend.jobs.stats import Stats
 from tokmend.jobs.store import JobStore
 from tokmend.jobs.teams import TeamStore
+from tokmend.jobs.vault import Vault
 from tokmend.jobs.webhooks import check_webhook
 from tokmend.request import JobOptions, JobRequest
 from tokmend.settings import Settings
@@ -46,7 +48,7 @@ class Backend:
         self.settings = settings
         self.redis = connect(redis_url(settings))
         self.stats = Stats(self.redis)
-        self.teams = TeamStore(self.redis)
+        self.teams = TeamStore(self.redis, Vault(settings))
         self.artifacts = ArtifactStore(
             settings.artifacts_url or str(settings.data_dir / "artifacts")
         )
@@ -63,7 +65,7 @@ class Backend:
     def _look_as(self, team: str | None) -> None:
         self.team = team
         self.jobs = JobStore(self.redis, team)
-        self.uploads = uploads.Uploads(self.redis, self.artifacts, team)
+        self.uploads = uploads.Uploads(self.redis, self.artifacts, self.teams, team)
 
     def submit(
         self,
@@ -79,7 +81,7 @@ class Backend:
         if job is None or job.deleted:
             if batch is None:
                 self.require_queue_capacity()
-            self.teams.require_namespace(self.team, request.push)
+            self.teams.require_push(self.team, request.push)
             self.teams.require_space(self.team)
             if webhook is not None:
                 check_webhook(webhook, self.settings)
@@ -91,13 +93,14 @@ class Backend:
                 stage=stages[0].name,
                 stages=tuple(stages),
                 request=request,
+                given=tuple(sorted(request.model_fields_set)),
                 team=self.team,
                 batch=batch,
                 webhook=webhook,
                 created_at=datetime.now(UTC),
             )
             job = self.jobs.create(job, idempotency_key)
-        if (job.request, job.webhook) != (request, webhook):
+        if job.webhook != webhook or not is_repeat(request, job.request, job.given):
             message = f"this Idempotency-Key made {job.id} from another request; use a new key"
             raise ConflictError("idempotency-conflict", message)
         return job
@@ -125,10 +128,17 @@ class Backend:
         return job.model_copy(update={"folders": {}}) if job.missing else job
 
     def list_jobs(
-        self, *, limit: int, after: str | None = None, status: Status | None = None
+        self,
+        *,
+        limit: int,
+        after: str | None = None,
+        status: Status | None = None,
+        publication: Publication | None = None,
     ) -> tuple[list[JobSummary], bool]:
         """Return a page of jobs. To stay quick, it reviews only those whose folder has gone."""
-        jobs, has_more = self.jobs.page(limit=limit, after=after, status=status)
+        jobs, has_more = self.jobs.page(
+            limit=limit, after=after, status=status, publication=publication
+        )
         for at, job in enumerate(jobs):
             folder = self.artifacts.local_path(job.folder)
             if job.status == "succeeded" and not job.expired and folder and not folder.exists():
@@ -152,9 +162,10 @@ class Backend:
 
     @property
     def roots(self) -> list[Path]:
-        """A team may not use a root that overlaps the folders where every team's files are."""
+        """A team may not use a root that overlaps the folders of others' files and tokens."""
         roots, store = self.settings.allowed_roots, self.artifacts.local_path("")
         shared = [self.settings.data_dir, *filter(None, [store and store.resolve()])]
+        shared += hub.local_folders() if self.team and roots else []
         return [
             root
             for root in roots
@@ -176,7 +187,7 @@ class Backend:
         return self.artifacts.fetch(stored_folder(job, stage), cache or self.cache())
 
     def cache(self) -> Path:
-        """This folder holds remote downloads, and incoming uploads, for a day at most."""
+        """This folder holds remote downloads for a day at most."""
         cache = self.settings.data_dir / "cache"
         for entry in cache.glob("*"):
             with suppress(FileNotFoundError):
@@ -204,6 +215,12 @@ class Backend:
             self.uploads.use(source)
             return source
         return confine_source(source, self.roots)
+
+
+def is_repeat(request: JobOptions, stored: JobOptions, given: Iterable[str]) -> bool:
+    """Compare only what either request named, since an upgrade can change the defaults."""
+    names = (request.model_fields_set | set(given)) & type(request).model_fields.keys()
+    return all(getattr(request, name) == getattr(stored, name) for name in names)
 
 
 def stored_folder(job: Job, stage: StageName) -> str:

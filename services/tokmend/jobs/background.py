@@ -5,7 +5,7 @@ from typing import Literal
 
 from tokmend.jobs.connection import Redis, key, server_time
 
-TaskKind = Literal["batch", "watch", "webhook", "delete"]
+TaskKind = Literal["batch", "watch", "webhook", "delete", "erase"]
 
 # The keys say "chore", the name that running daemons have stored their tasks under.
 # `asked` counts requests, so one that arrives while the task runs makes it run again.

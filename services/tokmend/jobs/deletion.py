@@ -11,6 +11,7 @@ from tokmend.jobs.backend import Backend
 from tokmend.jobs.batches import watching
 from tokmend.jobs.batches.batch import Batch, Item
 from tokmend.jobs.batches.store import BatchStore
+from tokmend.jobs.erasure import ask_to_erase
 from tokmend.jobs.errors import ConflictError, NotFoundError
 from tokmend.jobs.job import FINISHED, Failure
 from tokmend.jobs.roots import list_sources
@@ -41,6 +42,7 @@ def delete_job(backend: Backend, job_id: str) -> None:
     everyone = backend.for_team(None)
     for batch in list(BatchStore(everyone).mentioning(job.id)):
         BatchStore(everyone).update(batch.id, partial(_without_messages, job_id=job.id))
+        ask_to_erase(backend.redis)
 
 
 def delete_upload(backend: Backend, upload_id: str) -> None:

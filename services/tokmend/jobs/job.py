@@ -16,6 +16,7 @@ from tokmend.stage import Queue, StageName
 
 Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
 FINISHED: frozenset[Status] = frozenset({"succeeded", "failed", "cancelled"})
+Publication = Literal["not-requested", "held", "published"]
 Manifest = dict[str, int]
 """A manifest gives each file's size by its path inside a folder."""
 
@@ -72,7 +73,7 @@ class JobSummary(Record):
     webhook: str | None = None
     error: Failure | None = None
     verdict: Verdict | None = None
-    publication: Literal["not-requested", "held", "published"] | None = None
+    publication: Publication | None = None
     repo_url: str | None = None
     expired: bool = False
     """This says whether the artifacts have been deleted, or are missing from the store."""
@@ -120,6 +121,8 @@ class Job(JobSummary):
     late_push: str | None = None
     """An approval named this repo in place of the request's."""
     events: int = 0
+    given: tuple[str, ...] = ()
+    """The request named these fields. The others hold the defaults of the release that took it."""
 
     @property
     def stored_bytes(self) -> int:

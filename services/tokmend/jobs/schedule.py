@@ -8,7 +8,7 @@ from datetime import datetime
 
 from tokmend.jobs.connection import Redis, key, team_key
 from tokmend.jobs.job import Job
-from tokmend.jobs.teams import TeamStore
+from tokmend.jobs.teams import read_team
 from tokmend.stage import Queue
 
 _DEPTH = 64
@@ -51,14 +51,14 @@ def next_jobs(client: Redis, queue: Queue) -> list[str]:
 
 def may_start(pipe: Redis, job: Job) -> bool:
     """Tell whether the team has room, and abort the transaction if another job takes it first."""
-    if TeamStore(pipe).get(job.team).max_running_jobs is None:
+    if read_team(pipe, job.team).max_running_jobs is None:
         return True
     pipe.watch(team_key(job.team, "jobs", "running"))
     return not _running_if_full(pipe, job.team)
 
 
 def _running_if_full(client: Redis, team: str | None) -> list[str]:
-    limit = TeamStore(client).get(team).max_running_jobs
+    limit = read_team(client, team).max_running_jobs
     if limit is None:
         return []
     indexes = (team_key(team, "jobs", status) for status in _RUNNING)

@@ -61,6 +61,11 @@ class NewKey(Record):
     key: str
 
 
+class WebhookSecret(Record):
+    team: str
+    secret: str
+
+
 class Artifact(Record):
     path: str
     bytes: int

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from typing import cast
 
 from tokmend.jobs import schedule
 from tokmend.jobs.background import enqueue_task
 from tokmend.jobs.connection import Redis, key, records_with, server_time, team_key
+from tokmend.jobs.erasure import ask_to_erase
 from tokmend.jobs.errors import NotFoundError
-from tokmend.jobs.job import FINISHED, Event, EventType, Job, JobSummary, Status
+from tokmend.jobs.job import FINISHED, Event, EventType, Job, JobSummary, Publication, Status
 from tokmend.jobs.teams import note_stored
 from tokmend.jobs.transitions import LeaseLostError
 from tokmend.report import Outcome
@@ -76,13 +78,31 @@ class JobStore:
         return Outcome.model_validate_json(text) if text else None
 
     def page(
-        self, *, limit: int, after: str | None = None, status: Status | None = None
+        self,
+        *,
+        limit: int,
+        after: str | None = None,
+        status: Status | None = None,
+        publication: Publication | None = None,
     ) -> tuple[list[JobSummary], bool]:
         """Return jobs from the newest down, and whether there are more."""
-        index = team_key(self._team, "jobs", *filter(None, [status]))
-        ids = self._redis.zrevrangebylex(index, f"({after}" if after else "+", "-", 0, limit + 1)
-        jobs = map(JobSummary.model_validate_json, self._texts(ids[:limit]))
-        return [job for job in jobs if status in (None, job.status)], len(ids) > limit
+        if publication:
+            self._index_publications()
+        index = team_key(self._team, "jobs", *filter(None, [publication or status]))
+        found: list[JobSummary] = []
+        while len(found) <= limit:
+            start = f"({after}" if after else "+"
+            ids = self._redis.zrevrangebylex(index, start, "-", 0, limit + 1)
+            jobs = map(JobSummary.model_validate_json, self._texts(ids))
+            found += (
+                job
+                for job in jobs
+                if status in (None, job.status) and publication in (None, job.publication)
+            )
+            if len(ids) <= limit:
+                break
+            after = ids[-1]
+        return found[:limit], len(found) > limit
 
     def mentioning(self, text: str) -> Iterator[Job]:
         """Yield the jobs whose record holds a text, such as an upload's id."""
@@ -120,6 +140,14 @@ class JobStore:
     def finished_before(self, days: float) -> list[str]:
         """Return old jobs that still have artifacts."""
         return self._older("expirable", seconds=days * 86_400)
+
+    def _index_publications(self) -> None:
+        """Add the jobs that were stored before there was this index, once."""
+        if self._redis.exists(done := key("publications-indexed")):
+            return
+        for job_id in self._redis.zrange(key("jobs"), 0, -1):
+            self._redis.transaction(partial(_reindex, job_id=job_id), key("job", job_id))
+        self._redis.set(done, 1)
 
     def _visible(self, job_id: str, text: str | None) -> Job:
         """Another team's job gets the same answer as one that never was."""
@@ -167,6 +195,7 @@ def _save(pipe: Redis, old: Job | None, job: Job, now: datetime) -> Job:
             note_stored(pipe, job.team, job.id, job.stored_bytes)
     if job.deleted:
         pipe.delete(*(key(part, job.id) for part in ("result", "events", "log", "journal")))
+        ask_to_erase(pipe)
     else:
         _index(pipe, job)
     return job
@@ -189,6 +218,8 @@ def _listings(job: Job) -> Iterator[str]:
     for team in {None, job.team}:
         yield team_key(team, "jobs")
         yield team_key(team, "jobs", job.status)
+        if job.publication:
+            yield team_key(team, "jobs", job.publication)
 
 
 def _index(pipe: Redis, job: Job) -> None:
@@ -200,6 +231,13 @@ def _index(pipe: Redis, job: Job) -> None:
         schedule.add_ready(pipe, job)
     elif job.finished_at and not job.is_emptied:
         pipe.zadd(key("expirable"), {job.id: job.finished_at.timestamp()})
+
+
+def _reindex(pipe: Redis, job_id: str) -> None:
+    job = Job.model_validate_json(pipe.get(key("job", job_id)))
+    pipe.multi()
+    for index in () if job.deleted else _listings(job):
+        pipe.zadd(index, {job.id: 0})
 
 
 def _unindex(pipe: Redis, job: Job) -> None:

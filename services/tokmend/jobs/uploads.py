@@ -13,6 +13,7 @@ from tokmend.errors import InputError, TransientError
 from tokmend.jobs.artifacts import ArtifactStore
 from tokmend.jobs.background import enqueue_task
 from tokmend.jobs.connection import Redis, key, team_key
+from tokmend.jobs.erasure import ask_to_erase
 from tokmend.jobs.errors import NotFoundError
 from tokmend.jobs.job import new_id
 from tokmend.jobs.teams import TeamStore, note_stored
@@ -52,9 +53,12 @@ def id_of(source: str) -> str:
 class Uploads:
     """These are the uploads of one team, or everyone's for the operator."""
 
-    def __init__(self, client: Redis, artifacts: ArtifactStore, team: str | None = None) -> None:
+    def __init__(
+        self, client: Redis, artifacts: ArtifactStore, teams: TeamStore, team: str | None
+    ) -> None:
         self._redis = client
         self._artifacts = artifacts
+        self._teams = teams
         self._team = team
 
     def add(self, file: Path) -> Upload:
@@ -74,7 +78,7 @@ class Uploads:
                 self._artifacts.delete(twin.folder)
                 self._artifacts.put(file.parent, twin.folder)
             return twin
-        TeamStore(self._redis).require_space(self._team, size)
+        self._teams.require_space(self._team, size)
         upload_id = new_id("corpus")
         upload = Upload(
             id=upload_id,
@@ -140,6 +144,7 @@ class Uploads:
                 writes.zrem(team_key(team, "uploads"), upload.id)
             note_stored(writes, upload.team, upload.id, 0)
             enqueue_task(writes, "delete", upload.folder)
+            ask_to_erase(writes)
             writes.execute()
 
     def _save(self, upload: Upload) -> None:

@@ -50,8 +50,11 @@ def check_webhook(webhook: str, settings: Settings) -> None:
         )
 
 
-def deliver(job: JobSummary, event: Event, settings: Settings) -> None:
+def deliver(
+    job: JobSummary, event: Event, settings: Settings, teams_secret: str | None = None
+) -> None:
     """Send once. TransientError asks for another try, and InputError for none."""
+    operators_secret = _secret(settings)
     url = httpx.URL(job.webhook or "")
     data = job.model_dump(mode="json", include=set(JobSummary.model_fields))
     message = {"type": f"job.{event.status}", "timestamp": event.at.isoformat(), "data": data}
@@ -62,7 +65,7 @@ def deliver(job: JobSummary, event: Event, settings: Settings) -> None:
         "content-type": "application/json",
         "webhook-id": message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(_secret(settings)).sign(message_id, now, body),
+        "webhook-signature": Webhook(teams_secret or operators_secret).sign(message_id, now, body),
     }
     try:
         status = _post(url, _resolve(url, settings), headers, body)

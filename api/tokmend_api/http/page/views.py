@@ -31,6 +31,12 @@ _LOG_LINES = 200
 _BY_SIZE = ("added_parameters", "added_parameter_share", "kv_bytes_per_page", "context_characters")
 
 
+@router.get("/team")
+def page_team(backend: BackendDep) -> dict[str, str | None]:
+    """An open page keeps asking this, and so learns that its key has been revoked."""
+    return {"team": backend.team}
+
+
 @router.get("/jobs")
 def page_jobs(backend: BackendDep, request: Request, after: str | None = None) -> HTMLResponse:
     jobs, has_more = backend.list_jobs(limit=LIST_LENGTH, after=after, status=None)

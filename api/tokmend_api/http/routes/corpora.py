@@ -1,7 +1,8 @@
 """These routes take, list and delete uploads of text."""
 
-import shutil
 import tempfile
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -9,16 +10,19 @@ import anyio
 from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 
 from tokmend.errors import InputError
-from tokmend.jobs import deletion
+from tokmend.jobs import deletion, disk
+from tokmend.jobs.backend import Backend
 from tokmend.jobs.schemas import UploadPage
 from tokmend.jobs.uploads import Upload, safe_name
-from tokmend_api.http.routes.dependencies import After, BackendDep, Limit
+from tokmend_api.http.routes.dependencies import After, BackendDep, KeyCheck, Limit
 from tokmend_api.http.routes.guard import UPLOAD_PATH
 
 router = APIRouter(tags=["corpora"])
 
+_CHUNK_BYTES = 2**20
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
 _BODY = {
@@ -34,18 +38,23 @@ _BODY = {
 async def upload_corpus(
     request: Request,
     backend: BackendDep,
+    check_key: KeyCheck,
     name: Annotated[
         str, Query(max_length=1024, description="The file's name, whose suffixes tell its format.")
     ] = "",
 ) -> Upload:
     """Store one file, sent as the body or as a form. Requests then name it by its `source`."""
-    incoming = backend.cache()
-    incoming.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=incoming) as scratch:
-        folder = Path(scratch, "upload")
-        folder.mkdir()
-        is_form = request.headers.get("content-type", "").startswith("multipart/form-data")
-        file = await (_save_form if is_form else _save_body)(request, folder, name)
+    size = int(request.headers.get("content-length", 0))
+    is_form = request.headers.get("content-type", "").startswith("multipart/form-data")
+    most = (await run_in_threadpool(backend.teams.get, backend.team)).max_stored_bytes
+    body = _Body(request, backend, most)
+    body.require_room(backend.settings.data_dir, size)
+    with disk.incoming_folder(backend.settings) as folder:
+        file = await (body.save_form if is_form else body.save)(folder, name)
+        store = backend.artifacts.local_path("")
+        if store and store.exists() and store.stat().st_dev != folder.stat().st_dev:
+            body.require_room(store, file.stat().st_size)
+        await check_key()
         return await run_in_threadpool(backend.uploads.add, file)
 
 
@@ -62,20 +71,54 @@ def delete_corpus(upload_id: str, backend: BackendDep) -> None:
     deletion.delete_upload(backend, upload_id)
 
 
-async def _save_body(request: Request, folder: Path, name: str) -> Path:
-    path = folder / safe_name(name)
-    async with await anyio.open_file(path, "wb") as file:
-        async for chunk in request.stream():
-            await file.write(chunk)
-    return path
+@dataclass(frozen=True)
+class _Body:
+    """An upload's body. The limits are checked before each write, as others write too."""
 
+    request: Request
+    backend: Backend
+    teams_bytes: int | None
+    """A smaller file may still be one that the team has, which takes no more room."""
 
-async def _save_form(request: Request, folder: Path, name: str) -> Path:
-    async with request.form(max_files=1, max_fields=8) as form:
+    def require_room(self, folder: Path, more_bytes: int, written: int = 0) -> None:
+        disk.require_room(folder, more_bytes, self.backend.settings)
+        if self.teams_bytes is not None and written + more_bytes > self.teams_bytes:
+            self.backend.teams.require_space(self.backend.team, written + more_bytes)
+
+    async def save(self, folder: Path, name: str) -> Path:
+        return await self._write(self.request.stream(), folder / safe_name(name))
+
+    async def save_form(self, folder: Path, name: str) -> Path:
+        spooled = self._within_limits(self.request.stream(), Path(tempfile.gettempdir()))
+        try:
+            form = await MultiPartParser(
+                self.request.headers, spooled, max_files=1, max_fields=8
+            ).parse()
+        except (MultiPartException, ValueError) as error:
+            message = f"the form cannot be read ({error}); send one file in the field `file`"
+            raise InputError("invalid-request", message) from None
         part = next((value for value in form.values() if isinstance(value, UploadFile)), None)
         if part is None:
             raise InputError("empty-upload", "the form has no file; send one in the field `file`")
-        path = folder / safe_name(name or part.filename or "")
-        with path.open("wb") as file:
-            await run_in_threadpool(shutil.copyfileobj, part.file, file)
-    return path
+        with part.file:
+            return await self._write(_chunks(part), folder / safe_name(name or part.filename or ""))
+
+    async def _write(self, chunks: AsyncIterator[bytes], path: Path) -> Path:
+        async with await anyio.open_file(path, "wb") as file:
+            async for chunk in self._within_limits(chunks, path.parent):
+                await file.write(chunk)
+        return path
+
+    async def _within_limits(
+        self, chunks: AsyncIterator[bytes], folder: Path
+    ) -> AsyncGenerator[bytes, None]:
+        written = 0
+        async for chunk in chunks:
+            self.require_room(folder, len(chunk), written)
+            written += len(chunk)
+            yield chunk
+
+
+async def _chunks(part: UploadFile) -> AsyncIterator[bytes]:
+    while chunk := await part.read(_CHUNK_BYTES):
+        yield chunk

@@ -1,12 +1,15 @@
 """Routes ask for these dependencies in their signatures."""
 
 import hmac
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from tokmend.errors import InputError
 from tokmend.jobs.backend import Backend
 from tokmend.jobs.job import Job
 from tokmend.jobs.teams import KEY_PREFIX
@@ -45,10 +48,35 @@ BackendDep = Annotated[Backend, Depends(require_key)]
 """This holds only the caller's team's jobs, batches and uploads, so no route has to check."""
 
 
+def _key_check(
+    backend: DaemonDep, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> Callable[[], Awaitable[Backend]]:
+    return partial(require_key, backend, given)
+
+
+KeyCheck = Annotated[Callable[[], Awaitable[Backend]], Depends(_key_check)]
+"""A request that lasts calls this again and again, since its key can be revoked meanwhile."""
+
+
 async def require_operator(backend: BackendDep) -> None:
     if backend.team is not None:
         message = "a team's key may not do this; use one of TOKMEND_API_KEYS"
         raise ForbiddenError("operator-only", message)
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """A filter that is misspelt, or given twice, must not pass for one that was applied."""
+    query = request.query_params
+    if not query or not request.scope["route"].path.startswith("/v1/"):
+        return
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    for name in query:
+        if name not in known:
+            takes = ", ".join(known) or "none"
+            message = f"{name[:100]}: there is no such parameter; this route takes {takes}"
+            raise InputError("invalid-request", message)
+        if len(query.getlist(name)) > 1:
+            raise InputError("invalid-request", f"{name}: it is given twice; give one value")
 
 
 def _job(job_id: str, backend: BackendDep) -> Job:

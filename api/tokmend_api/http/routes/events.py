@@ -15,8 +15,8 @@ from tokmend.jobs.errors import NotFoundError
 from tokmend.jobs.job import FINISHED
 from tokmend.jobs.logs import read_job_log
 from tokmend.jobs.schemas import EventPage, JobLog
-from tokmend.jobs.store import JobStore
-from tokmend_api.http.routes.dependencies import BackendDep, JobDep
+from tokmend_api.http.routes.dependencies import BackendDep, JobDep, KeyCheck
+from tokmend_api.http.routes.problems import UnauthorizedError
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -32,6 +32,7 @@ def list_events(
     job: JobDep,
     backend: BackendDep,
     request: Request,
+    check_key: KeyCheck,
     after: Annotated[int, Query(ge=0, lt=2**31, description="The last event id seen.")] = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
@@ -40,7 +41,7 @@ def list_events(
     after = after if last_event_id is None else last_event_id
     if STREAM in request.headers.get("accept", ""):
         return StreamingResponse(
-            _stream(backend.jobs, job.id, after, request.app.state.is_stopping),
+            _stream(check_key, job.id, after, request.app.state.is_stopping),
             media_type=STREAM,
             headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
         )
@@ -55,12 +56,13 @@ def get_logs(job: JobDep, backend: BackendDep) -> JobLog:
 
 
 async def _stream(
-    jobs: JobStore, job_id: str, after: int, is_stopping: Callable[[], bool]
+    check_key: KeyCheck, job_id: str, after: int, is_stopping: Callable[[], bool]
 ) -> AsyncIterator[str]:
-    """The stream also ends when Redis or the server goes; clients resume with Last-Event-ID."""
+    """The stream also ends when the key, Redis or the server goes. Last-Event-ID resumes it."""
     written_at = time.monotonic()
-    with suppress(RedisError, NotFoundError):
+    with suppress(RedisError, NotFoundError, UnauthorizedError):
         while not is_stopping():
+            jobs = (await check_key()).jobs
             job = await run_in_threadpool(jobs.get, job_id)
             if job.events > after:
                 for event in await run_in_threadpool(jobs.events, job_id, after=after, limit=1000):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tokmend.jobs import deletion, transitions
 from tokmend.jobs.backend import Backend
-from tokmend.jobs.job import Job, Status
+from tokmend.jobs.job import Job, Publication, Status
 from tokmend.jobs.redact import refuse_credentials
 from tokmend.jobs.schemas import JobDetail, JobPage
 from tokmend.request import JobRequest, RepoId
@@ -52,7 +52,7 @@ def submit_job(
     """Queue a repair, or with `"kind": "diagnose"` only a diagnosis."""
     with deletion.discarding_unreadable(backend, body):
         job = backend.submit(
-            JobRequest(**body.model_dump(exclude={"webhook"})),
+            JobRequest(**body.model_dump(exclude={"webhook"}, exclude_unset=True)),
             idempotency_key=idempotency_key and f"client:{idempotency_key}",
             webhook=body.webhook,
         )
@@ -67,9 +67,12 @@ def list_jobs(
     after: After = None,
     limit: Limit = 20,
     status: Status | None = None,
+    publication: Publication | None = None,
 ) -> Response:
     """List jobs from the newest down, without their results."""
-    jobs, has_more = backend.list_jobs(limit=limit, after=after, status=status)
+    jobs, has_more = backend.list_jobs(
+        limit=limit, after=after, status=status, publication=publication
+    )
     return _Json(JobPage(data=tuple(jobs), has_more=has_more).model_dump_json())
 
 
@@ -101,7 +104,9 @@ def publish_job(job_id: str, backend: BackendDep, body: Approval | None = None) 
     """Publish a finished repair. It is queued again, and succeeds once the repo is on the Hub."""
     push = body.push if body else None
     refuse_credentials(push or "")
-    backend.teams.require_namespace(backend.team, push)
+    job = backend.jobs.get(job_id)
+    if job.publication != "published":
+        backend.teams.require_push(job.team, push or job.current_request.push)
     return _detail(backend, backend.jobs.update(job_id, partial(transitions.approve, push=push)))
 
 

@@ -1,14 +1,16 @@
-"""With these routes the operator manages teams and their keys."""
+"""With these routes the operator manages teams, and a team reads its webhook secret."""
 
 from fastapi import APIRouter, Depends
 
 from tokmend.jobs.backend import Backend
 from tokmend.jobs.errors import ConflictError
-from tokmend.jobs.schemas import NewKey, TeamDetail, TeamList
+from tokmend.jobs.schemas import NewKey, TeamDetail, TeamList, WebhookSecret
 from tokmend.jobs.teams import Label, Team, TeamChanges, TeamPolicy
 from tokmend_api.http.routes.dependencies import BackendDep, require_operator
+from tokmend_api.http.routes.problems import ForbiddenError
 
 router = APIRouter(prefix="/v1/teams", tags=["teams"], dependencies=[Depends(require_operator)])
+own_router = APIRouter(prefix=router.prefix, tags=["teams"])
 
 
 @router.get("")
@@ -35,8 +37,24 @@ def create_key(team: Label, name: Label, backend: BackendDep) -> NewKey:
 
 @router.delete("/{team}/keys/{name}", status_code=204)
 def revoke_key(team: Label, name: Label, backend: BackendDep) -> None:
-    """Refuse a key from the next request on. The team's jobs go on."""
+    """Refuse a key from now on, and end its event streams. The team's jobs go on."""
     backend.teams.revoke_key(team, name)
+
+
+@own_router.get("/{team}/webhook-secret")
+def get_webhook_secret(team: Label, backend: BackendDep) -> WebhookSecret:
+    """Return the secret that signs a team's webhooks, to the operator or to that team."""
+    if backend.team not in (None, team):
+        message = f"a team's key reads only its own secret; this one is of {backend.team}"
+        raise ForbiddenError("operator-only", message)
+    return WebhookSecret(team=team, secret=backend.teams.webhook_secret(team))
+
+
+@router.post("/{team}/webhook-secret")
+def replace_webhook_secret(team: Label, backend: BackendDep) -> WebhookSecret:
+    """Give a team a new webhook secret, which signs every delivery from now on."""
+    backend.teams.replace_webhook_secret(team)
+    return get_webhook_secret(team, backend)
 
 
 def _detail(backend: Backend, team: Team) -> TeamDetail:

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from tokmend.jobs.batches.request import BatchRequest
-from tokmend.jobs.job import Failure, Status
+from tokmend.jobs.job import Failure, Publication, Status
 from tokmend.record import Record
 from tokmend.report.quality import Verdict
 
@@ -37,7 +37,7 @@ class ItemSummary(Record):
     repo: str | None = None
     """It is, or would be, pushed to this repo."""
     verdict: Verdict | None = None
-    publication: Literal["not-requested", "held", "published"] | None = None
+    publication: Publication | None = None
     repo_url: str | None = None
     monthly_saving: float | None = None
     """This is `saving` as money, where the request has `price` and `monthly_tokens`."""
@@ -82,6 +82,8 @@ class Batch(BatchSummary):
 
     recipe: str
     """This identifies the options and the text, whatever name the text was uploaded under."""
+    given: tuple[str, ...] = ()
+    """The request named these fields."""
     items: tuple[Item, ...] = ()
     hub_faults: int = 0
 

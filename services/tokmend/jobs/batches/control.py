@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import UTC, datetime
 
-from tokmend.jobs.backend import Backend
+from tokmend.jobs.backend import Backend, is_repeat
 from tokmend.jobs.batches import items
 from tokmend.jobs.batches.batch import OPEN, Batch
 from tokmend.jobs.batches.fingerprint import recipe_of
@@ -31,13 +31,14 @@ def submit(
         batch = Batch(
             id=new_id("batch"),
             request=request,
+            given=tuple(sorted(request.model_fields_set)),
             team=backend.team,
             watch=watch.id if watch else None,
             recipe=watch.recipe if watch else recipe_of(request, backend),
             created_at=datetime.now(UTC),
         )
         batch = store.create(batch, idempotency_key)
-    if batch.request != request:
+    if not is_repeat(request, batch.request, batch.given):
         message = f"this Idempotency-Key made {batch.id} from another request; use a new key"
         raise ConflictError("idempotency-conflict", message)
     return batch
@@ -45,8 +46,7 @@ def submit(
 
 def check(backend: Backend, request: BatchRequest) -> None:
     """Refuse at once what would stop every job of a batch."""
-    if request.push and "{" not in request.push.partition("/")[0]:
-        backend.teams.require_namespace(backend.team, request.push)
+    backend.teams.require_push(backend.team, request.push)
     backend.teams.require_space(backend.team)
     for folder in filter(is_folder, request.models):
         confine_path(folder, backend.roots)

@@ -22,7 +22,7 @@ _PART = r"[A-Za-z0-9_][A-Za-z0-9._-]{0,95}"
 _PLACEHOLDER = re.compile(r"\{(?:owner|name|script)\}")
 _NOT_IN_AN_ID = re.compile(r"^_|--|\.\.|[-.](?:/|$)|\.git$")
 
-Patterns = Annotated[tuple[Name, ...], Field(max_length=100)]
+Patterns = Annotated[tuple[Name, ...], Field(max_length=100, fail_fast=True)]
 Model = Annotated[
     str,
     Field(pattern=rf"^({_PART}(/{_PART})?(@{_PART})?|/[^\x00-\x1f]+)$", max_length=1024),
@@ -53,9 +53,11 @@ class BatchRequest(JobOptions):
     """This names a Hub organisation or user."""
     collection: Slug | None = None
     """This is a Hub collection's slug."""
-    models: tuple[Model, ...] = ()
+    models: tuple[Model, ...] = Field(default=(), fail_fast=True)
     """These are Hub ids, each with `@revision` if wanted, or folders' absolute paths."""
-    scripts: tuple[Name, ...] = Field(default=(), max_length=200, validate_default=True)
+    scripts: tuple[Name, ...] = Field(
+        default=(), max_length=200, validate_default=True, fail_fast=True
+    )
     """Each gives one repo a model, and commas join scripts in one. `language` can stand in."""
     include: Patterns = ()
     """Where any globs are given, a model's id or its name must match one."""

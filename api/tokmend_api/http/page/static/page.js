@@ -4,11 +4,13 @@ import "./playground.js";
 import { askForKey, hasKey, isPassing, request, tell } from "./server.js";
 
 const POLL_MS = 1000;
+const KEY_CHECK_MS = 3000;
 // Only the server's own views may become the page, never a file that a job made.
 const VIEW = /^#\/((jobs|batches)(\/\w+)?(\?.*)?)$/;
 const main = document.querySelector("main");
 const alert = document.querySelector("#alert");
 const news = document.querySelector("#news");
+const team = document.querySelector("#team");
 const rendered = new WeakMap();
 // A form that has not been sent outlives its view, with its chosen files and its errors.
 const unsent = new Map();
@@ -71,9 +73,28 @@ function arrive(tab) {
   for (const link of document.querySelectorAll("[data-tab]")) {
     link.ariaCurrent = link.hash === `#/${tab}` ? "page" : null;
   }
+  if (hasKey() && !team.textContent) showTeam();
   scrollTo(0, 0);
   focus(title);
   revealError(main);
+}
+
+/** Asking also tells whether the key still holds, in a view that has no other reason to ask. */
+async function showTeam() {
+  const answer = await request("page/team").then((found) => found.json()).catch(() => null);
+  if (answer) team.textContent = answer.team ?? "Operator";
+}
+
+/** Drops all that was shown or typed under a key. */
+function forget() {
+  clearTimeout(timer);
+  latest++;
+  shown = null;
+  unsent.clear();
+  for (const part of [main, news, team]) part.replaceChildren();
+  news.hidden = true;
+  document.title = "tokmend";
+  tell(alert, hasKey() ? null : new Error("You are signed out. Press “API key” to sign in."));
 }
 
 function focus(element) {
@@ -163,10 +184,12 @@ main.addEventListener("click", async (event) => {
 news.addEventListener("click", () => (news.hidden = true));
 document.querySelector("#change-key")?.addEventListener("click", async () => {
   if (!(await askForKey())) return;
-  unsent.clear();
-  shown = null;
+  forget();
   refresh();
 });
+addEventListener("signout", forget);
+addEventListener("signin", () => setTimeout(refresh));
+setInterval(() => hasKey() && showTeam(), KEY_CHECK_MS);
 addEventListener("beforeunload", (event) => {
   if ([...unsent.values()].some((form) => form.ariaBusy)) event.preventDefault();
 });

@@ -48,9 +48,14 @@ dialog.querySelector("form").onsubmit = async (event) => {
 };
 dialog.querySelector("#keep-key").onclick = () => dialog.close();
 dialog.querySelector("#forget-key").onclick = () => {
-  sessionStorage.removeItem(KEY);
+  signOut();
   dialog.close("changed");
 };
+
+function signOut() {
+  sessionStorage.removeItem(KEY);
+  dispatchEvent(new Event("signout"));
+}
 
 const refusedKey = () => new Error("The server refused that key.");
 
@@ -69,9 +74,10 @@ export async function request(url, options = {}) {
   const answer = await send(url, options, key);
   if (answer.status === 401 && key !== sessionStorage.getItem(KEY)) return request(url, options);
   if (answer.status === 401) {
-    sessionStorage.removeItem(KEY);
-    if (await askForKey(key && refusedKey())) return request(url, options);
-    throw new Refusal(401, { detail: "You are signed out. Reload the page to sign in." });
+    signOut();
+    // What was asked under the old key is not asked again under another.
+    if (await askForKey(key && refusedKey())) dispatchEvent(new Event("signin"));
+    throw new Refusal(401, { detail: "You are signed out. Press “API key” to sign in." });
   }
   if (answer.ok) return answer;
   throw new Refusal(answer.status, await answer.json().catch(() => ({})));
