@@ -169,7 +169,8 @@ class Handler(BaseHTTPRequestHandler):
         repos = [
             repo
             for id, repo in sorted(self.hub.repos.items())
-            if id.split("/")[0] == self.query.get("author")
+            if id.split("/")[0] == self.query.get("author", id.split("/")[0])
+            and self.query.get("search", "").lower() in id.lower()
             and (self.is_member(repo) or not repo.private)
         ]
         start = int(self.query.get("cursor", 0))

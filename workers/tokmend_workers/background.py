@@ -110,7 +110,7 @@ class BackgroundRunner:
 
 def _advance(settings: Settings, batch_id: str, send: Send) -> float | None:
     backend = Backend(settings)
-    use_hub_account(backend.teams, BatchStore(backend).get(batch_id).team)
+    use_hub_account(backend.teams, BatchStore(backend).get(batch_id, part=()).team)
     return advance(backend, batch_id)
 
 

@@ -50,6 +50,9 @@ def _add_request(parser: argparse.ArgumentParser) -> None:
         metavar="ID",
         help="a Hub id or a folder; repeatable",
     )
+    one_of(
+        "--pair", dest="pairs", action="append", metavar="ID=SCRIPT", help="one repair; repeatable"
+    )
     parser.add_argument("--no-wait", action="store_true", help="print the batch's id and return")
     add_batch_options(parser)
 

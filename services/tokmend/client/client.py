@@ -162,7 +162,7 @@ class Client:
         idempotency_key: str | None = None,
         **options: object,
     ) -> BatchDetail:
-        """Queue a batch over one of `org`, `collection` and `models`."""
+        """Queue a batch over one of `org`, `collection`, `models` and `pairs`."""
         fields = _batch_fields(scripts, {"models": list(map(_absolute, models)), **options})
         body = self._body(validated(BatchRequest, fields))
         return self._http.create(BatchDetail, route("batches"), body, idempotency_key)

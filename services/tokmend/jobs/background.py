@@ -40,6 +40,12 @@ def enqueue_task(client: Redis, kind: TaskKind, subject: str) -> None:
     client.zadd(key("chores", kind), {subject: 0})
 
 
+def wake_batch(pipe: Redis, batch_id: str, job_id: str) -> None:
+    """Tell a batch which of its jobs has ended."""
+    pipe.sadd(key("batch-news", batch_id), job_id)
+    enqueue_task(pipe, "batch", batch_id)
+
+
 class BackgroundQueue:
     def __init__(self, client: Redis, lease_seconds: float) -> None:
         self._redis = client

@@ -8,7 +8,7 @@ from tokmend.corpus.read import check_sources
 from tokmend.errors import InputError, TransientError
 from tokmend.jobs import transitions, uploads
 from tokmend.jobs.backend import Backend
-from tokmend.jobs.batches import watching
+from tokmend.jobs.batches import control, watching
 from tokmend.jobs.batches.batch import Batch, Item
 from tokmend.jobs.batches.store import BatchStore
 from tokmend.jobs.erasure import ask_to_erase
@@ -40,8 +40,8 @@ def delete_job(backend: Backend, job_id: str) -> None:
         _delete_if_unused(backend, source, job.team)
     _remove_files(backend, job.folder)
     everyone = backend.for_team(None)
-    for batch in list(BatchStore(everyone).mentioning(job.id)):
-        BatchStore(everyone).update(batch.id, partial(_without_messages, job_id=job.id))
+    for batch_id in BatchStore(everyone).naming(job.id):
+        BatchStore(everyone).update(batch_id, partial(_without_job, everyone, job_id=job.id))
         ask_to_erase(backend.redis)
 
 
@@ -68,7 +68,7 @@ def discarding_unreadable(backend: Backend, request: JobOptions) -> Iterator[Non
         raise
 
 
-def _without_messages(batch: Batch, job_id: str) -> Batch:
+def _without_job(backend: Backend, batch: Batch, job_id: str) -> Batch:
     """A failed item repeats its job's message, which can quote the text."""
 
     def cleared(item: Item) -> Item:
@@ -77,7 +77,9 @@ def _without_messages(batch: Batch, job_id: str) -> Batch:
         reason = Failure(code=item.reason.code, message=transitions.DELETED)
         return item.model_copy(update={"reason": reason})
 
-    return batch.model_copy(update={"items": tuple(map(cleared, batch.items))})
+    return control.refreshed(
+        backend, batch.model_copy(update={"items": tuple(map(cleared, batch.items))})
+    )
 
 
 def _is_unreadable(backend: Backend, source: str) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import cast
 
 from tokmend.jobs import schedule
-from tokmend.jobs.background import enqueue_task
+from tokmend.jobs.background import enqueue_task, wake_batch
 from tokmend.jobs.connection import Redis, key, records_with, server_time, team_key
 from tokmend.jobs.erasure import ask_to_erase
 from tokmend.jobs.errors import NotFoundError
@@ -252,7 +252,7 @@ def _enqueue_tasks(pipe: Redis, old: Job, new: Job) -> None:
     if has_ended and new.webhook:
         enqueue_task(pipe, "webhook", f"{new.id}-{new.events}")
     if has_ended and new.batch:
-        enqueue_task(pipe, "batch", new.batch)
+        wake_batch(pipe, new.batch, new.id)
     if new.deleted or (new.is_emptied and not old.is_emptied):
         enqueue_task(pipe, "delete", new.folder)
     else:

@@ -16,6 +16,7 @@ FailureKind = Literal["fatal", "transient", "crash", "interrupted"]
 LONGEST_WAIT_SECONDS = 300
 DELETED = "the job has been deleted"
 WORKER_LOST = Failure(code="worker-lost", message="the worker stopped answering")
+SUPERSEDED = Failure(code="superseded", message="a later commit of the model is repaired instead")
 
 
 class LeaseLostError(Exception):
@@ -162,6 +163,10 @@ def cancel(job: Job, now: datetime) -> Job:
     if job.held_by(job.attempt) and job.turn and job.turn.until and job.turn.until > now:
         return _with(job, status="cancelling")
     return _finish(job, now, "cancelled")
+
+
+def supersede(job: Job, now: datetime) -> Job:
+    return job if job.status in FINISHED else _with(cancel(job, now), error=SUPERSEDED)
 
 
 def retry(job: Job, now: datetime) -> Job:

@@ -11,11 +11,14 @@ from starlette.datastructures import QueryParams
 
 from tokmend.jobs.backend import Backend
 from tokmend.jobs.batches import control
+from tokmend.jobs.batches.batch import Batch
 from tokmend.jobs.batches.request import BatchRequest
 from tokmend.jobs.job import Failure
 from tokmend.request import JobOptions, JobRequest
 from tokmend_api.http.page import forms, messages
 from tokmend_api.http.page.forms import Entry, Form
+
+_WHICH_ROWS = ("dry_run", "org", "collection", "models", "pairs", "scripts", "include", "exclude")
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,14 @@ def job_draft(backend: Backend, query: QueryParams) -> Draft:
     origin = failure = None
     if job_id := query.get("from"):
         job = backend.jobs.get(job_id)
-        values = _given(job.request, *["push"] * (job.publication == "published"))
+        values = _given(
+            job.request.model_copy(update={"push": job.current_request.push}),
+            *["push"] * (job.publication == "published"),
+        )
         origin, failure = f"#/jobs/{job.id}", job.error
     elif batch_id := query.get("batch"):
         batch = control.read(backend, batch_id)
-        values = _given(batch.request, "push")
+        values = _given(batch.request_for(query.get("script", "")), "push")
         origin = f"#/batches/{batch.id}"
     return _draft(backend, JobRequest, values, query, origin, failure)
 
@@ -51,12 +57,15 @@ def batch_draft(backend: Backend, query: QueryParams) -> Draft:
         return _draft(backend, BatchRequest, {}, query, None, None)
     batch = control.read(backend, batch_id)
     values = _given(batch.request, "dry_run")
-    ticked = [item for item in batch.items if f"{item.model} {item.script}" in query.getlist("row")]
-    if ticked:
-        values = _given(batch.request, "dry_run", "org", "collection", "include", "exclude")
-        pinned = (f"{i.model}@{i.revision}" if i.revision else i.model for i in ticked)
-        values["models"] = list(dict.fromkeys(pinned))
-        values["scripts"] = list(dict.fromkeys(item.script for item in ticked))
+    rows = set(query.getlist("row"))
+    if ticked := [item for item in batch.items if f"{item.model} {item.script}" in rows]:
+        values = _given(_with_text_of(batch, {item.script for item in ticked}), *_WHICH_ROWS)
+        pinned = [f"{i.model}@{i.revision}" if i.revision else i.model for i in ticked]
+        models, scripts = dict.fromkeys(pinned), dict.fromkeys(item.script for item in ticked)
+        if len(ticked) == len(models) * len(scripts):
+            values |= {"models": list(models), "scripts": list(scripts)}
+        else:
+            values["pairs"] = [f"{m}={i.script}" for m, i in zip(pinned, ticked, strict=True)]
     return _draft(backend, BatchRequest, values, query, f"#/batches/{batch.id}", batch.error)
 
 
@@ -68,6 +77,13 @@ def wording_of(request: JobOptions, backend: Backend) -> dict[str, Callable[...,
         "explained": partial(messages.reworded, form=form, entries=entries),
         "named": partial(messages.with_file_names, entries=entries),
     }
+
+
+def _with_text_of(batch: Batch, scripts: set[str]) -> BatchRequest:
+    """Leave out the corpora that are only for other scripts."""
+    if not scripts <= batch.sources.keys():
+        return batch.request
+    return batch.request.with_corpora(sorted({at for s in scripts for at in batch.sources[s]}))
 
 
 def _given(request: JobOptions, *dropped: str) -> dict[str, object]:

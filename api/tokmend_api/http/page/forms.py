@@ -25,6 +25,7 @@ _FILES_AT_MOST = {
 }
 _LABELS = {
     "push": "Push to",
+    "pairs": "Repairs",
     "org": "Organisation",
     "apply": "Repair to apply",
     "resume": "Repair to resume",
@@ -33,7 +34,7 @@ _LABELS = {
     "lora_rank": "LoRA rank",
 }
 _GROUPS = {
-    "Which models": "include exclude max_parameters",
+    "Which models": "pairs include exclude max_parameters",
     "From an earlier repair": "apply resume base",
     "Text": "corpus_weights replay parallel",
     "Tokenizer": (
@@ -57,7 +58,7 @@ class Field:
     name: str
     hint: str
     kind: str
-    """This is `sources`, `source`, `choice`, or the field's type in JSON."""
+    """This is `sources`, `source`, `ticks`, `choice`, or the field's type in JSON."""
     choices: tuple[str, ...]
     default: object
     required: bool
@@ -70,7 +71,7 @@ class Field:
 
     def read(self, texts: list[str]) -> object:
         """Turn what was typed into the request's value, which the request then checks."""
-        if self.kind == "sources":
+        if self.kind in ("sources", "ticks"):
             return texts
         if self.kind == "array":
             return re.sub(r"\s*,\s*", "," if self.name == "scripts" else " ", texts[-1]).split()
@@ -160,6 +161,8 @@ def _field(name: str, about: Mapping[str, Any], required: bool) -> Field:
     kind = "choice" if "enum" in shape else shape["type"]
     if name in _FILES_AT_MOST:
         kind = "sources" if kind == "array" else "source"
+    if name == "pairs":
+        kind = "ticks"
     return Field(
         name=name,
         hint=about.get("description", ""),

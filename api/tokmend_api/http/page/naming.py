@@ -44,8 +44,8 @@ def batch_subject(request: BatchRequest) -> str:
 
 
 def batch_models(request: BatchRequest) -> str:
-    first = request.org or request.collection or model(request.models[0])
-    return f"{first} and {len(request.models) - 1} more" if request.models[1:] else first
+    first = request.org or request.collection or model(request.listed[0])
+    return f"{first} and {len(request.listed) - 1} more" if request.listed[1:] else first
 
 
 @lru_cache(maxsize=256)
@@ -78,5 +78,11 @@ def batch_badge(batch: BatchSummary) -> Badge:
         if (stopped := batch.counts.get(status, 0)) == tried:
             return f"all {status}", status
         if stopped:
-            return f"{stopped} of {tried} {status}", "held"
+            return f"{stopped} of {tried} {status}" + f", {batch.held} held" * bool(
+                batch.held
+            ), "held"
+    if batch.held:
+        return f"{batch.held} held for approval", "held"
+    if batch.deleted >= tried:
+        return "all deleted", "skipped"
     return "succeeded", "succeeded"

@@ -16,7 +16,7 @@ from tokmend.report.tokenizer import Diagnosis
 from tokmend.scripts.target import resolve_target
 from tokmend.tokenizer.format.pieces import show_pieces
 
-MAX_CHARACTERS = 5000
+MAX_CHARACTERS = 20_000
 _SAMPLE_CHARACTERS = 110
 
 
@@ -37,6 +37,9 @@ class Cut:
 
 
 def cut_both_ways(backend: Backend, job: Job, text: str) -> tuple[Cut, Cut]:
+    if len(text) > MAX_CHARACTERS:
+        message = f"the playground takes {MAX_CHARACTERS:,} characters, and this is {len(text):,}"
+        raise InputError("invalid-request", f"{message}; try a part of it")
     if regex.search(r"\p{Cs}", text):
         raise InputError("invalid-request", "the text has half of a character; remove it")
     rebuilt = stored_folder(job, "rebuild")

@@ -73,7 +73,6 @@ def page_job(
         tokens=token_rows(tokens),
         sample=sample,
         draft=drafts.Draft(forms.form_of(JobRequest), {}),
-        max_characters=playground.MAX_CHARACTERS,
         **drafts.wording_of(job.request, backend),
     )
 
@@ -82,7 +81,7 @@ def page_job(
 def page_playground(
     job: JobDep,
     backend: BackendDep,
-    text: Annotated[str, Body(embed=True, max_length=playground.MAX_CHARACTERS)],
+    text: Annotated[str, Body(embed=True)],
 ) -> HTMLResponse:
     before, after = playground.cut_both_ways(backend, job, text)
     return render("playground", text=text, before=before, after=after)

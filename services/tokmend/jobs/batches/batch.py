@@ -43,6 +43,13 @@ class ItemSummary(Record):
     """This is `saving` as money, where the request has `price` and `monthly_tokens`."""
     applied_from: str | None = None
     """The repair of this model, its base, was applied to it in place of training."""
+    deleted: bool = False
+    """Its job has been deleted, or its diagnosis where it has no job."""
+
+    @property
+    def is_held(self) -> bool:
+        has_ended_well = self.status in ("succeeded", "unchanged")
+        return self.publication == "held" and has_ended_well and not self.deleted
 
 
 class Item(ItemSummary):
@@ -57,6 +64,13 @@ class Item(ItemSummary):
     """The licence requires a new repo's name to begin with this."""
     base_model: str | None = None
     """Its card says that it is a fine-tune of this model."""
+    base_at: int | None = None
+    """This is the position in the batch of the item whose repair is tried on it first."""
+    group_size: int = 0
+    group_rows: int = 0
+    """The largest model that shares its tokenizer has this many rows."""
+    checked_commit: str | None = None
+    """A watch saw this later commit, which changed no file that the repair reads."""
     awaited_job: str | None = None
     """Its base's repair, or the trial of that on it, has to end before it gets a `job`."""
     hub_faults: int = 0
@@ -72,6 +86,9 @@ class BatchSummary(Record):
     watch: str | None = None
     """This watch started the batch."""
     counts: dict[ItemStatus, int] = Field(default_factory=dict)
+    held: int = 0
+    """This many items have a repair whose push waits for approval."""
+    deleted: int = 0
     error: Failure | None = None
     created_at: datetime
     finished_at: datetime | None = None
@@ -84,8 +101,19 @@ class Batch(BatchSummary):
     """This identifies the options and the text, whatever name the text was uploaded under."""
     given: tuple[str, ...] = ()
     """The request named these fields."""
+    models: tuple[str, ...] = ()
+    """Its watch chose these, each at a commit, so the organisation is not listed again."""
+    sources: dict[str, tuple[int, ...]] = Field(default_factory=dict)
+    """A script that is named here has only these of the request's corpora, by position."""
     items: tuple[Item, ...] = ()
     hub_faults: int = 0
+    is_idle: bool = False
+    """No item can move until one of the batch's own jobs ends."""
+
+    def request_for(self, script: str) -> BatchRequest:
+        """Return the request without the corpora of its other scripts."""
+        own = self.sources.get(script)
+        return self.request if own is None else self.request.with_corpora(own)
 
 
 class BatchDetail(BatchSummary):

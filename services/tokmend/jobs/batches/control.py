@@ -1,11 +1,12 @@
 """Submit, read and cancel a batch. None of it calls the Hub."""
 
-from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 from tokmend.jobs.backend import Backend, is_repeat
 from tokmend.jobs.batches import items
-from tokmend.jobs.batches.batch import OPEN, Batch
+from tokmend.jobs.batches.batch import OPEN, Batch, Item
 from tokmend.jobs.batches.fingerprint import recipe_of
 from tokmend.jobs.batches.request import BatchRequest, is_folder
 from tokmend.jobs.batches.store import BatchStore
@@ -20,12 +21,14 @@ def submit(
     request: BatchRequest,
     idempotency_key: str | None = None,
     watch: Watch | None = None,
+    models: Sequence[str] = (),
 ) -> Batch:
     request = backend.confine(request)
     store = BatchStore(backend)
     batch = store.find(idempotency_key) if idempotency_key else None
     if batch is None:
-        require_size(len(request.models) * len(request.scripts), backend.settings.max_batch_jobs)
+        count = len(request.pairs) or len(request.models) * len(request.scripts)
+        require_size(count, backend.settings.max_batch_jobs)
         backend.require_queue_capacity()
         check(backend, request)
         batch = Batch(
@@ -34,6 +37,7 @@ def submit(
             given=tuple(sorted(request.model_fields_set)),
             team=backend.team,
             watch=watch.id if watch else None,
+            models=tuple(models),
             recipe=watch.recipe if watch else recipe_of(request, backend),
             created_at=datetime.now(UTC),
         )
@@ -48,7 +52,7 @@ def check(backend: Backend, request: BatchRequest) -> None:
     """Refuse at once what would stop every job of a batch."""
     backend.teams.require_push(backend.team, request.push)
     backend.teams.require_space(backend.team)
-    for folder in filter(is_folder, request.models):
+    for folder in filter(is_folder, request.listed):
         confine_path(folder, backend.roots)
     for script in request.scripts:
         backend.check(request.job(model="any/model", script=script))
@@ -61,7 +65,13 @@ def require_size(item_count: int, limit: int) -> None:
 
 
 def read(backend: Backend, batch_id: str) -> Batch:
-    return refreshed(backend, BatchStore(backend).get(batch_id))
+    store = BatchStore(backend)
+    stored = store.get(batch_id)
+    batch = refreshed(backend, stored)
+    if stored.status in FINISHED and items.tally_of(stored) != items.tally_of(batch):
+        # Listings show the stored counts, and a batch is not told of another batch's jobs.
+        store.update(batch_id, partial(refreshed, backend))
+    return batch
 
 
 def cancel(backend: Backend, batch_id: str) -> Batch:
@@ -85,7 +95,9 @@ def _stop(backend: Backend, batch_id: str, failure: Failure | None) -> Batch:
         )
         status = "failed" if failure else "cancelled"
         fields = {"status": status, "error": failure, "finished_at": datetime.now(UTC)}
-        return refreshed(backend, batch.model_copy(update=fields | {"items": left}))
+        return refreshed(
+            backend, batch.model_copy(update=fields | {"items": left, "is_idle": True})
+        )
 
     return BatchStore(backend).update(batch_id, stop)
 
@@ -97,16 +109,21 @@ def cancel_jobs(backend: Backend, batch: Batch) -> None:
     for job in [*backend.jobs.of_batch(batch.id), *adopted]:
         if job.status in FINISHED:
             continue
-        if job.batch == batch.id or store.get(str(job.batch)).status in FINISHED:
+        if job.batch == batch.id or store.get(str(job.batch), part=()).status in FINISHED:
             backend.cancel(job.id)
 
 
 def refreshed(backend: Backend, batch: Batch) -> Batch:
     """Return the batch with each item as its repair job stands now."""
-    found = backend.jobs.get_many([item.job for item in batch.items if item.job])
-    jobs = {job.id: job for job in found}
-    current = tuple(
-        items.following(item, jobs[item.job]) if item.job else item for item in batch.items
-    )
-    counts = dict(Counter(item.status for item in current))
-    return batch.model_copy(update={"items": current, "counts": counts})
+    named = {item.job or item.diagnosis_job for item in batch.items}
+    jobs = {job.id: job for job in backend.jobs.get_many([*filter(None, named)])}
+
+    def now(item: Item) -> Item:
+        if item.job:
+            return items.following(item, jobs[item.job])
+        if item.diagnosis_job and item.status not in OPEN:
+            return items.changed(item, deleted=jobs[item.diagnosis_job].deleted)
+        return item
+
+    current = tuple(map(now, batch.items))
+    return items.with_tally(batch.model_copy(update={"items": current}), items.tally(current))

@@ -1,7 +1,7 @@
 """Choose the repo that an item's job pushes to."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container
 
 from pydantic import ValidationError
 
@@ -30,7 +30,7 @@ class PublishedAlreadyError(Exception):
         self.repo = repo
 
 
-def repo_name(template: str | None, item: Item, taken: Iterable[str]) -> str | None:
+def repo_name(template: str | None, item: Item, taken: Container[str]) -> str | None:
     """`acme/{name}-{script}` gives `acme/tiny-han-hiragana`, or `acme/Llama-...` if it must."""
     if template is None:
         return None
@@ -44,7 +44,7 @@ def repo_name(template: str | None, item: Item, taken: Iterable[str]) -> str | N
     repo = f"{owner}/{name}"
     if not owner or len(name) > _MAX_NAME - _SUFFIX:
         raise InputError("push-name", f"{repo} is too long or has no owner; change the template")
-    if repo.lower() in map(str.lower, taken):
+    if repo.lower() in taken:
         message = f"another model of the batch goes to {repo}; add {{owner}} to the template"
         raise InputError("push-name-taken", message)
     return repo

@@ -14,19 +14,22 @@ UNTRAINED: dict[str, object] = {**dict.fromkeys(_BUDGETS), "force_push": False}
 """A trial has these options. Without `force_push`, one that turns out worse is never pushed."""
 
 
-def base_of(item: Item, items: Sequence[Item], options: JobOptions) -> Item | None:
-    """Return the earliest ancestor in the batch, as the cards' `base_model` fields tell."""
+def find_bases(items: Sequence[Item], options: JobOptions) -> list[int | None]:
+    """Return the position of each item's earliest ancestor, as the cards' `base_model` tell."""
     if options.tokenizer_only or options.apply or options.resume or options.control:
-        return None
-    if item.base_model is None:
-        return None
-    kin = {i.model.lower(): i for i in items if i.script == item.script and i.content}
-    line = [item]
-    while parent := kin.get((line[-1].base_model or "").lower()):
-        if any(parent.model == each.model for each in line):  # The cards name each other.
-            return None
-        line.append(parent)
-    return line[-1] if len(line) > 1 else None
+        return [None] * len(items)
+    kin = {(i.model.lower(), i.script): at for at, i in enumerate(items) if i.content}
+
+    def earliest(item: Item) -> int | None:
+        found, seen = None, {item.model}
+        while (at := kin.get(((item.base_model or "").lower(), item.script))) is not None:
+            found, item = at, items[at]
+            if item.model in seen:  # The cards name each other.
+                return None
+            seen.add(item.model)
+        return found
+
+    return list(map(earliest, items))
 
 
 def is_good(job: Job) -> bool:

@@ -4,7 +4,7 @@ A vocabulary follows from the tokenizer, the text and the options. The diagnosis
 every repair asks for the same rebuild, which the workers do once.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 
 from tokmend.corpus.hub_files import HUB_PREFIX, HubPath
@@ -14,7 +14,7 @@ from tokmend.jobs.backend import Backend
 from tokmend.jobs.batches import destination, family, items
 from tokmend.jobs.batches.batch import OPEN, Batch, Item
 from tokmend.jobs.batches.fingerprint import fingerprint
-from tokmend.jobs.batches.request import script_slug
+from tokmend.jobs.batches.request import is_folder, script_slug
 from tokmend.jobs.batches.reuse import find_job, job_for
 from tokmend.jobs.job import FINISHED, Failure, Job
 from tokmend.report.tokenizer import Diagnosis
@@ -23,15 +23,23 @@ from tokmend.request import JobRequest
 
 class Group:
     def __init__(self, backend: Backend, batch: Batch, members: Sequence[Item]) -> None:
-        self._backend, self._batch, self._options = backend, batch, batch.request
-        self._members = members
+        """`members` may be only some, where each already knows the size of the whole group."""
+        self._backend, self._batch, self._members = backend, batch, members
+        self._options = batch.request_for(members[0].script)
+        self._size = max(len(members), *(member.group_size for member in members))
+        self._rows = max(max(member.rows or 0, member.group_rows) for member in members)
+        self._at_fault: dict[str, Job] = {}
 
-    def move(self, item: Item, taken: Iterable[str], base: Item | None) -> Item:
+    def move(self, item: Item, taken: Container[str], base: Item | None) -> Item:
         """Move a member as far as it can go.
 
-        `taken` are the repos of the batch's other items, and `base` is the one it was tuned from.
+        `taken` are the other items' repos, in lower case. `base` is the item it was tuned from.
         """
-        item = items.changed(item, diagnosis_job=self._job.id)
+        item = items.changed(
+            item, diagnosis_job=self._job.id, group_size=self._size, group_rows=self._rows
+        )
+        if failed := self._at_fault.get(item.model):
+            return items.stopped(items.changed(item, diagnosis_job=failed.id), failed.error)
         if self._job.status not in FINISHED:
             return item
         if self._diagnosis is None:
@@ -40,7 +48,7 @@ class Group:
         if item.status == "skipped":
             return item
         try:
-            repo = destination.repo_name(self._options.push, item, taken)
+            repo = item.repo or destination.repo_name(self._options.push, item, taken)
             if self._options.dry_run:
                 return items.changed(item, status="forecast", repo=repo)
             return self._repair(item, repo, self._diagnosis, base)
@@ -51,13 +59,26 @@ class Group:
 
     @cached_property
     def _job(self) -> Job:
-        first = self._members[0]
+        """Diagnose the first member, and the next for each one that cannot be read any more."""
+        tried: list[str] = []
+        member = self._members[0]
+        while True:
+            job = self._diagnose(member, tried)
+            if (model := _model_at_fault(job)) is None:
+                return job
+            tried.append(model)
+            self._at_fault[model] = job
+            if not (others := [each for each in self._members if each.model not in tried]):
+                return job
+            member = others[0]
 
+    def _diagnose(self, member: Item, tried: Sequence[str]) -> Job:
         def make_request() -> JobRequest:
             corpus = tuple(map(_pinned, self._options.corpus))
-            return self._request(first, kind="diagnose", corpus=corpus)
+            return self._request(member, kind="diagnose", corpus=corpus)
 
-        work = self._work("diagnose", first, first.tokenizer)
+        own_text = self._batch.sources.get(member.script, ())
+        work = self._work("diagnose", member, member.tokenizer, *own_text, *tried)
         return job_for(self._backend, self._batch, work, make_request)
 
     @cached_property
@@ -71,10 +92,10 @@ class Group:
         work = self._work("repair", item, item.model, item.content, repo)
         if base and find_job(self._backend, work) is None:
             if base.job is None and base.status in OPEN:
-                return item
+                return items.changed(item, repo=repo)
             trial = self._trial(item, repo, diagnosis, base)
             if trial and trial.status not in FINISHED:
-                return items.changed(item, awaited_job=trial.id)
+                return items.changed(item, repo=repo, awaited_job=trial.id)
             if trial and (family.is_good(trial) or trial.status == "cancelled"):
                 return self._following(items.changed(item, applied_from=base.model), trial)
         return self._following(item, self._job_for(work, item, repo, diagnosis))
@@ -120,15 +141,14 @@ class Group:
         """Left free, each member would cut the vocabulary back to what it alone can learn."""
         options = self._options
         is_free = options.new_tokens is None and options.strategy == "extend" and options.trains
-        is_shared = is_free and len(self._members) > 1
+        is_shared = is_free and self._size > 1
         return {"new_tokens": diagnosis.recommendation.new_tokens} if is_shared else {}
 
     def _min_rows(self, item: Item) -> int | None:
         asked = self._options.min_rows
         if self._options.tokenizer_only or self._options.strategy == "in-place":
             return asked
-        largest = max(member.rows or 0 for member in self._members)
-        return largest if largest > max(asked or 0, item.rows or 0) else asked
+        return self._rows if self._rows > max(asked or 0, item.rows or 0) else asked
 
     def _work(self, kind: str, item: Item, *subject: object) -> str:
         return fingerprint(kind, *subject, script_slug(item.script), self._batch.recipe)
@@ -136,6 +156,15 @@ class Group:
     def _request(self, item: Item, **fields: object) -> JobRequest:
         model = f"{item.model}@{item.revision}" if item.revision else item.model
         return self._options.job(model=model, script=item.script, **fields)
+
+
+def _model_at_fault(job: Job) -> str | None:
+    """Name the model of a diagnosis that failed for a reason which its group does not share."""
+    pinned = job.request.model
+    model = pinned if is_folder(pinned) else pinned.partition("@")[0]
+    if job.status != "failed" or job.error is None or items.is_lasting(job.error):
+        return None
+    return model if job.error.code.startswith("model-") or model in job.error.message else None
 
 
 def _pinned(source: str) -> str:

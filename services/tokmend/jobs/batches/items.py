@@ -1,13 +1,15 @@
 """These pure functions derive an item's state from its jobs."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
-from tokmend.jobs.batches.batch import Item
+from tokmend.jobs.batches.batch import Batch, Item
 from tokmend.jobs.job import Failure, Job
 from tokmend.report.tokenizer import Diagnosis
 from tokmend.request import JobOptions, added_parameters, monthly_saving
 
-_UNUSABLE = {"model-gated", "model-too-large", "tokmend-output", "nothing-to-repair"}
+_UNUSABLE = {"model-gated", "model-too-large", "tokmend-output", "nothing-to-repair", "superseded"}
 
 
 def is_lasting(failure: Failure | None) -> bool:
@@ -50,7 +52,8 @@ def following(item: Item, job: Job) -> Item:
     item = changed(
         item,
         job=job.id,
-        repo=job.request.push,
+        repo=job.current_request.push,
+        deleted=job.deleted,
         verdict=job.verdict,
         publication=job.publication,
         repo_url=job.repo_url,
@@ -62,3 +65,20 @@ def following(item: Item, job: Job) -> Item:
     return changed(
         item, status="running" if job.status == "cancelling" else job.status, reason=None
     )
+
+
+def tally(items: Iterable[Item]) -> Counter[str]:
+    """Count items by status, and those that are `held` or `deleted` besides."""
+    marks = ([i.status, *["held"] * i.is_held, *["deleted"] * i.deleted] for i in items)
+    return Counter(mark for own in marks for mark in own)
+
+
+def tally_of(batch: Batch) -> Counter[str]:
+    counts = {str(status): count for status, count in batch.counts.items()}
+    return Counter(counts, held=batch.held, deleted=batch.deleted)
+
+
+def with_tally(batch: Batch, counted: Counter[str]) -> Batch:
+    besides = {mark: counted[mark] for mark in ("held", "deleted")}
+    counts = {status: count for status, count in counted.items() if status not in besides}
+    return batch.model_copy(update={"counts": counts, **besides})

@@ -54,9 +54,13 @@ def _latest(backend: Backend, work: str) -> tuple[Job | None, str]:
 
 def _is_settled_by_watch(backend: Backend, job: Job, batch: Batch) -> bool:
     """A watch tries each repair once: one that failed, or was cancelled or deleted, stays so."""
-    if batch.watch is None or job.request.kind == "diagnose":
+    if batch.watch is None or job.request.kind == "diagnose" or job.error == transitions.SUPERSEDED:
         return False
-    return BatchStore(backend).get(str(job.batch)).watch == batch.watch
+    return is_of_same_watch(backend, job, batch)
+
+
+def is_of_same_watch(backend: Backend, job: Job, batch: Batch) -> bool:
+    return BatchStore(backend).get(str(job.batch), part=()).watch == batch.watch
 
 
 def _still_serves(job: Job) -> bool:

@@ -1,13 +1,22 @@
-"""Batch records are kept in Redis."""
+"""Batch records are kept in Redis, and their items one by one beside them.
 
-from collections.abc import Callable, Iterator
+A job's end reads and writes only the items that wait for it, which are a `Part` of the batch.
+An earlier release kept the items inside the record, and the next write moves them out.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import cast
 
 from tokmend.jobs.backend import Backend
-from tokmend.jobs.background import enqueue_task
-from tokmend.jobs.batches.batch import Batch, BatchSummary
+from tokmend.jobs.background import enqueue_task, wake_batch
+from tokmend.jobs.batches import items
+from tokmend.jobs.batches.batch import Batch, BatchSummary, Item
 from tokmend.jobs.connection import Redis, key, records_with, team_key
 from tokmend.jobs.errors import NotFoundError
+
+Part = Sequence[int] | None
+"""A part is some items' positions, or None for the whole batch."""
+EVERYTHING = "*"
 
 
 class BatchStore:
@@ -29,23 +38,64 @@ class BatchStore:
             for team in {None, batch.team}:
                 pipe.zadd(team_key(team, "batches"), {batch.id: 0})
             enqueue_task(pipe, "batch", batch.id)
-            return _save(pipe, batch)
+            return _save(pipe, batch, None)
 
         return cast(Batch, self._redis.transaction(write, marker, value_from_callable=True))
 
-    def update(self, batch_id: str, change: Callable[[Batch], Batch]) -> Batch:
+    def update(self, batch_id: str, change: Callable[[Batch], Batch], part: Part = None) -> Batch:
         """Apply a change to the latest record, again if another writer got there first."""
 
         def write(pipe: Redis) -> Batch:
-            batch = change(self._visible(batch_id, pipe.get(key("batch", batch_id))))
+            old = self.get(batch_id, part)
+            batch = change(old)
+            if part is not None:
+                others = items.tally_of(old) - items.tally(old.items)
+                batch = items.with_tally(batch, others + items.tally(batch.items))
             pipe.multi()
-            return _save(pipe, batch)
+            return _save(pipe, batch, part)
 
         watched = key("batch", batch_id)
         return cast(Batch, self._redis.transaction(write, watched, value_from_callable=True))
 
-    def get(self, batch_id: str) -> Batch:
-        return self._visible(batch_id, self._redis.get(key("batch", batch_id)))
+    def get(self, batch_id: str, part: Part = None) -> Batch:
+        with self._redis.pipeline() as reads:
+            reads.get(key("batch", batch_id))
+            if part is None:
+                reads.lrange(key("batch-items", batch_id), 0, -1)
+            for at in part or ():
+                reads.lindex(key("batch-items", batch_id), at)
+            record, *found = reads.execute()
+        batch = self._visible(batch_id, record)
+        stored = tuple(map(Item.model_validate_json, found[0] if part is None else found))
+        return batch.model_copy(update={"items": stored or batch.items})
+
+    def wake(self, batch_id: str) -> None:
+        """Have every item looked at again."""
+        with self._redis.pipeline() as writes:
+            wake_batch(writes, batch_id, EVERYTHING)
+            writes.execute()
+
+    def take_news(self, batch_id: str) -> set[str]:
+        """Return the jobs that have ended. They are given again until `forget_news`."""
+        news, taken = key("batch-news", batch_id), key("batch-news-taken", batch_id)
+        with self._redis.pipeline() as steps:
+            steps.sunionstore(taken, taken, news).delete(news).smembers(taken)
+            return set(steps.execute()[-1])
+
+    def forget_news(self, batch_id: str) -> None:
+        self._redis.delete(key("batch-news-taken", batch_id))
+
+    def waiting_for(self, batch_id: str, job_ids: Iterable[str]) -> set[int]:
+        """Return the positions of the items that name any of these jobs, or once did."""
+        index = key("batch-waiters", batch_id)
+        found = (self._redis.zrangebylex(index, f"[{each}:", f"({each};") for each in job_ids)
+        return {int(member.rpartition(":")[2]) for members in found for member in members}
+
+    def naming(self, job_id: str) -> set[str]:
+        """Return the batches with an item that names a job."""
+        ids = self._redis.zrange(team_key(self._team, "batches"), 0, -1)
+        inside = {batch.id for batch in self.mentioning(job_id)}
+        return inside | {each for each in ids if self.waiting_for(each, [job_id])}
 
     def find(self, idempotency_key: str) -> Batch | None:
         batch_id = self._redis.get(self._marker(idempotency_key))
@@ -74,6 +124,19 @@ class BatchStore:
         return batch
 
 
-def _save(pipe: Redis, batch: Batch) -> Batch:
-    pipe.set(key("batch", batch.id), batch.model_dump_json())
+def _save(pipe: Redis, batch: Batch, part: Part) -> Batch:
+    pipe.set(key("batch", batch.id), batch.model_dump_json(exclude={"items"}))
+    stored, texts = key("batch-items", batch.id), [item.model_dump_json() for item in batch.items]
+    if part is not None:
+        for at, text in zip(part, texts, strict=True):
+            pipe.lset(stored, at, text)
+    elif texts:
+        pipe.delete(stored).rpush(stored, *texts)
+    waiters = {
+        f"{job_id}:{at}": 0
+        for at, item in zip(part or range(len(texts)), batch.items, strict=True)
+        for job_id in filter(None, (item.job, item.awaited_job, item.diagnosis_job))
+    }
+    if waiters:
+        pipe.zadd(key("batch-waiters", batch.id), waiters)
     return batch

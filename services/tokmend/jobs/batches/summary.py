@@ -8,7 +8,6 @@ from operator import attrgetter
 from typing import get_args
 
 from tokmend.jobs.batches.batch import (
-    OPEN,
     Batch,
     BatchDetail,
     BatchSummary,
@@ -20,7 +19,7 @@ from tokmend.report.figures import MISSING, compact, count, money, percent
 from tokmend.report.tables import Row, Table
 
 _FORMULA = re.compile(r"[\s=+@＝＋－＠-]")
-_LAST = ("reason", "message", "monthly_saving", "applied_from")
+_LAST = ("reason", "message", "monthly_saving", "applied_from", "deleted")
 _COLUMNS = [*(name for name in ItemSummary.model_fields if name not in _LAST), *_LAST]
 
 
@@ -30,7 +29,7 @@ def summarize(batch: Batch) -> BatchDetail:
 
 def headline(batch: BatchSummary) -> str:
     """Return a line like `batch_1 running: 3 succeeded, 2 queued`."""
-    detail = batch.error.message if batch.error else _counts(batch)
+    detail = batch.error.message if batch.error else counts(batch)
     return f"{batch.id} {batch.status}" + (f": {detail}" if detail else "")
 
 
@@ -47,9 +46,9 @@ def ranking(batch: BatchDetail, *, job_ids: bool = True) -> Table:
                 count(item.new_tokens),
                 percent(item.added_parameter_share),
             ),
-            "held" if item.publication == "held" and item.status not in OPEN else item.status,
+            _state(item),
             *(each or MISSING for each in (item.verdict, item.applied_from, item.repo)),
-            (job_ids and item.job) or MISSING,
+            (job_ids and not item.deleted and item.job) or MISSING,
         )
         for item in batch.items
         if item.reason is None
@@ -59,17 +58,17 @@ def ranking(batch: BatchDetail, *, job_ids: bool = True) -> Table:
 
 def reasons(batch: BatchDetail, explain: Callable[[Failure], str] = attrgetter("message")) -> Table:
     """List the items that were skipped or have failed."""
-    rows = ((i.model, i.script, i.status, explain(i.reason)) for i in batch.items if i.reason)
+    rows = ((i.model, i.script, _state(i), explain(i.reason)) for i in batch.items if i.reason)
     return Table(("Model", "Script", "Status", "Reason"), tuple(rows))
 
 
 def listing(batches: Sequence[BatchSummary]) -> Table:
     def row(batch: BatchSummary) -> Row:
         request = batch.request
-        models = request.org or request.collection or f"{len(request.models)} listed"
+        models = request.org or request.collection or f"{len(request.listed)} listed"
         status = batch.status + " (dry run)" * request.dry_run
         created = f"{batch.created_at:%Y-%m-%d %H:%M} UTC"
-        return batch.id, created, models, " ".join(request.scripts), status, _counts(batch)
+        return batch.id, created, models, " ".join(request.scripts), status, counts(batch)
 
     columns = ("Batch", "Created", "Models", "Scripts", "Status", "Items")
     return Table(columns, tuple(map(row, batches)))
@@ -87,9 +86,17 @@ def to_csv(batch: BatchDetail) -> str:
     return text.getvalue()
 
 
-def _counts(batch: BatchSummary) -> str:
+def counts(batch: BatchSummary) -> str:
+    """Return text like `3 succeeded, 1 failed (2 held)`."""
     order = (status for status in get_args(ItemStatus) if status in batch.counts)
-    return ", ".join(f"{batch.counts[status]} {status}" for status in order)
+    text = ", ".join(f"{batch.counts[status]} {status}" for status in order)
+    besides = {"held": batch.held, "deleted": batch.deleted}
+    notes = ", ".join(f"{count} {mark}" for mark, count in besides.items() if count)
+    return f"{text} ({notes})" if notes else text
+
+
+def _state(item: ItemSummary) -> str:
+    return "deleted" if item.deleted else "held" if item.is_held else item.status
 
 
 def _rank(item: ItemSummary) -> tuple[object, ...]:

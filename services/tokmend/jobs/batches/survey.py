@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,22 +35,22 @@ class _File(NamedTuple):
     blob_id: str
 
 
-def list_models(request: BatchRequest, max_items: int) -> list[str]:
-    """Return the ids that pass the filters, each once."""
-    limit = max_items // len(request.scripts)
+def list_models(request: BatchRequest, max_items: int, chosen: Sequence[str] = ()) -> list[str]:
+    """Return the ids that pass the filters, each once. A watch has `chosen` its own."""
 
     def select(models: Iterable[str]) -> list[str]:
-        return list(itertools.islice(filter(request.selects, models), limit + 1))
+        return list(itertools.islice(filter(request.selects, models), max_items + 1))
 
-    if request.models:
-        models = select(dict.fromkeys(request.models))
+    if given := chosen or request.listed:
+        models = select(dict.fromkeys(given))
     else:
         subject = request.org or f"collection {request.collection}"
         models = hub.call(lambda api: select(_listing(api, request)), subject)
-    require_size(len(models) * len(request.scripts), max_items)
+    require_size(len(request.rows(models)), max_items)
     if not models:
-        message = "no model matches; check the name, the filters and the workers' HF_TOKEN"
-        raise InputError("batch-empty", message)
+        raise InputError(
+            "batch-empty", "no model matches; check the name, the filters and the Hub token"
+        )
     return sorted(set(models))
 
 
@@ -62,7 +62,7 @@ def list_commits(request: BatchRequest) -> dict[str, str | None]:
 
     def listing(api: "HfApi") -> dict[str, str | None]:
         commits = {}
-        for model in api.list_models(author=request.org, expand=["sha", "siblings"]):
+        for model in _models_of(api, str(request.org), expand=["sha", "siblings"]):
             files = {file.rfilename for file in model.siblings or ()} - {".gitattributes"}
             if files and not files >= _OUTPUT_FILES and request.selects(model.id):
                 commits[model.id] = model.sha
@@ -110,9 +110,27 @@ def survey(model: str, request: BatchRequest, roots: Sequence[Path]) -> dict[str
 
 def _listing(api: "HfApi", request: BatchRequest) -> Iterable[str]:
     if request.collection is None:
-        return (model.id for model in api.list_models(author=request.org))
+        return (model.id for model in _models_of(api, str(request.org)))
     items = api.get_collection(request.collection).items
     return (item.item_id for item in items if item.item_type == "model")
+
+
+def _models_of(api: "HfApi", owner: str, **options: Any) -> Iterator[Any]:
+    """List an owner's models, whatever the case in which its name was typed."""
+
+    def spellings() -> Iterator[str]:
+        yield from dict.fromkeys((owner, owner.lower()))
+        found = (
+            each.id.partition("/")[0] for each in api.list_models(search=f"{owner}/", limit=1000)
+        )
+        yield from itertools.islice((name for name in found if name.lower() == owner.lower()), 1)
+
+    for name in spellings():
+        models = iter(api.list_models(author=name, **options))
+        if (first := next(models, None)) is not None:
+            return itertools.chain([first], models)
+    message = f"the Hub lists no model of {owner}; check the name, its case, and the Hub token"
+    raise InputError("batch-empty", message)
 
 
 def _list_files(api: "HfApi", source: Source) -> dict[str, Any]:

@@ -15,6 +15,8 @@ class WatchRequest(BatchRequest):
 
     every_seconds: float = Field(default=3600, ge=1, le=86_400)
     """The organisation is checked this often, and whenever the Hub's webhook calls."""
+    quiet_seconds: float = Field(default=30, ge=0, le=86_400)
+    """A new commit is repaired once no other has followed it for this long."""
 
     @model_validator(mode="after")
     def _check_watch(self) -> Self:
@@ -25,7 +27,7 @@ class WatchRequest(BatchRequest):
         return self
 
     def batch(self) -> BatchRequest:
-        return BatchRequest(**self.model_dump(exclude={"every_seconds"}))
+        return BatchRequest(**self.model_dump(exclude={"every_seconds", "quiet_seconds"}))
 
 
 class WatchSummary(Record):
@@ -41,6 +43,14 @@ class WatchSummary(Record):
     checked_at: datetime | None = None
 
 
+class Head(Record):
+    """A model's latest commit."""
+
+    commit: str | None
+    due_at: datetime
+    has_batch: bool = False
+
+
 class Watch(WatchSummary):
     """This is the stored record."""
 
@@ -49,3 +59,5 @@ class Watch(WatchSummary):
     """Its batches keep this recipe, so an edit of a local corpus repairs no model again."""
     listing: str | None = None
     """This identifies the models and commits that the latest batch was started for."""
+    heads: dict[str, Head] | None = None
+    """It is None until the organisation has been listed."""

@@ -5,15 +5,16 @@ A batch does only what no earlier one did, so a check that is repeated repairs n
 
 import hmac
 import secrets
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from tokmend.errors import TokmendError, TransientError
 from tokmend.jobs.backend import Backend
 from tokmend.jobs.background import enqueue_task
 from tokmend.jobs.batches import control, survey
 from tokmend.jobs.batches.fingerprint import fingerprint, recipe_of
+from tokmend.jobs.batches.request import BatchRequest
 from tokmend.jobs.batches.store import BatchStore
-from tokmend.jobs.batches.watch import Watch, WatchRequest
+from tokmend.jobs.batches.watch import Head, Watch, WatchRequest
 from tokmend.jobs.connection import key, team_key
 from tokmend.jobs.errors import NotFoundError
 from tokmend.jobs.job import FINISHED, Failure, new_id
@@ -85,25 +86,52 @@ def notify(backend: Backend, watch_id: str, secret: str) -> bool:
 def check(backend: Backend, watch: Watch) -> float:
     """Start a batch if one is due, and return the seconds until the next check."""
     backend, seconds = backend.for_team(watch.team), watch.request.every_seconds
+    before = watch.heads
     try:
-        watch = _with_batch(backend, watch).model_copy(update={"error": None})
+        request = backend.confine(watch.request.batch())  # This keeps its uploads from expiring.
+        watch = _with_heads(watch, survey.list_commits(request))
+        watch = _with_batch(backend, watch, request).model_copy(update={"error": None})
+        heads = (watch.heads or {}).values()
+        waits = ((h.due_at - datetime.now(UTC)).total_seconds() for h in heads if not h.has_batch)
+        seconds = max(min([seconds, *waits]), 0)
     except TokmendError as error:
         watch = watch.model_copy(update={"error": Failure.of(error)})
         seconds = min(seconds, RETRY_SECONDS) if isinstance(error, TransientError) else seconds
     watch = watch.model_copy(update={"checked_at": datetime.now(UTC)})
     backend.redis.set(key("watch", watch.id), watch.model_dump_json(), xx=True)
+    if watch.heads != before:  # A running batch may now be at work on an outdated commit.
+        store = BatchStore(backend)
+        for batch in store.mentioning(watch.id):
+            if batch.status not in FINISHED:
+                store.wake(batch.id)
     return seconds
 
 
-def _with_batch(backend: Backend, watch: Watch) -> Watch:
-    request = backend.confine(watch.request.batch())  # This also keeps its uploads from expiring.
-    commits = survey.list_commits(request)
-    listing = fingerprint(commits)
-    if not commits or (listing == watch.listing and not _left_work_undone(backend, watch)):
-        return watch
-    once = f"{watch.id}:{watch.batch}:{listing}"
-    batch = control.submit(backend, request, once, watch=watch)
-    return watch.model_copy(update={"batch": batch.id, "listing": listing})
+def _with_heads(watch: Watch, commits: dict[str, str | None]) -> Watch:
+    """A new commit waits to see whether more follow. What was there at first does not."""
+    quiet = timedelta(seconds=0 if watch.heads is None else watch.request.quiet_seconds)
+    due_at, known = datetime.now(UTC) + quiet, watch.heads or {}
+    heads = {
+        model: old
+        if (old := known.get(model)) and old.commit == commit
+        else Head(commit=commit, due_at=due_at)
+        for model, commit in commits.items()
+    }
+    return watch.model_copy(update={"heads": heads})
+
+
+def _with_batch(backend: Backend, watch: Watch, request: BatchRequest) -> Watch:
+    heads, now = watch.heads or {}, datetime.now(UTC)
+    due = {model: head for model, head in heads.items() if head.due_at <= now}
+    listing = fingerprint({model: head.commit for model, head in due.items()})
+    is_new = listing != watch.listing and not all(head.has_batch for head in due.values())
+    if is_new or (due and _left_work_undone(backend, watch)):
+        models = [f"{m}@{head.commit}" if head.commit else m for m, head in due.items()]
+        once = f"{watch.id}:{watch.batch}:{listing}"
+        batch = control.submit(backend, request, once, watch, models)
+        watch = watch.model_copy(update={"batch": batch.id, "listing": listing})
+    started = {model: head.model_copy(update={"has_batch": True}) for model, head in due.items()}
+    return watch.model_copy(update={"heads": heads | started})
 
 
 def _left_work_undone(backend: Backend, watch: Watch) -> bool:

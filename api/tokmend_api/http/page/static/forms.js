@@ -79,6 +79,14 @@ function showErrors(form, errors) {
   revealError(form);
 }
 
+// Text that is chosen now takes the place of the earlier run's, which can be ticked again.
+addEventListener("change", ({ target }) => {
+  const field = target.closest(".field:is(.source, .sources)");
+  if (!field || target.type === "checkbox" || !target.value || field.dataset.replaced) return;
+  field.dataset.replaced = "true";
+  for (const kept of field.querySelectorAll(".kept input")) kept.checked = false;
+});
+
 // An error is about what was sent, so it goes once its field is edited.
 addEventListener("input", ({ target }) => {
   const field = target.closest(".field:has(.error)");

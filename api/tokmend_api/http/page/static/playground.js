@@ -23,6 +23,7 @@ customElements.define("token-playground", class extends HTMLElement {
     } catch (error) {
       tell(alert, error);
       if (isPassing(error)) this.retry = setTimeout(() => this.update(), RETRY_MS);
+      else this.querySelector(".pair").replaceChildren(); // It is of another text.
     }
     this.ariaBusy = null;
     if (this.input.value !== text) this.update();
