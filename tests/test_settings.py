@@ -26,6 +26,7 @@ def test_flags_win_over_variables_and_lists_are_split(monkeypatch, tmp_path):
         ("REDIS_URL", "http://me:hunter2@host"),
         ("REDIS_URL", "redis://me:hunter2@host:port"),
         ("WEBHOOK_SECRET", "hunter2"),
+        ("SECRET_KEY", "hunter2"),
         ("LEASE_SECONDS", "inf"),
     ],
 )

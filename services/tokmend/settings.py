@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import re
 from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
@@ -49,13 +50,10 @@ def _check_webhook_secret(secret: SecretStr) -> SecretStr:
 
 
 def _check_secret_key(key: SecretStr) -> SecretStr:
-    try:
-        size = len(base64.urlsafe_b64decode(key.get_secret_value()))
-    except ValueError:
-        size = 0
-    if size != 32:
+    text = key.get_secret_value().strip().replace("+", "-").replace("/", "_")
+    if not re.fullmatch(r"[A-Za-z0-9_-]{43}=", text):
         raise ValueError("must be 32 random bytes in base64, as from `openssl rand -base64 32`")
-    return key
+    return SecretStr(text)
 
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]

@@ -1,8 +1,12 @@
 """A team finds nothing of another's, by any route."""
 
+import os
+from pathlib import Path
+
 import fastapi.routing
 
 from tests.support.daemon import dump
+from tests.support.hub import TOKEN
 from tests.support.jobs import REQUEST, succeed
 from tests.support.reports import sample_report
 from tests.support.repos import write_files
@@ -55,12 +59,15 @@ OPERATORS = {
     "GET /metrics",
     "GET /v1/teams",
     "PATCH /v1/teams/{team}",
+    "GET /v1/teams/{team}/webhook-secret",
+    "POST /v1/teams/{team}/webhook-secret",
     "POST /v1/teams/{team}/keys/{name}",
     "DELETE /v1/teams/{team}/keys/{name}",
 }
 WITHOUT_DATA = {
     "GET /",
     "GET /page/static/{name}",
+    "GET /page/team",
     "GET /healthz",
     "GET /readyz",
     "GET /openapi.json",
@@ -78,6 +85,7 @@ def routes_of(app):
 
 def give_first_team_one_of_everything(tenants):
     first, backend = tenants.first, tenants.backend
+    tenants.change("first", hub_token=TOKEN)
     text = upload(first, name="private-text.txt")
     sources = {"corpus": [text["source"]]}
     request = REQUEST | sources | {"model": "private-org/model", "push": "private-org/new"}
@@ -167,4 +175,13 @@ def test_a_team_cannot_read_the_store_through_an_allowed_root(tenants, tmp_path)
         tenants.second.post("/v1/jobs", json=REQUEST | {"corpus": [path]})
         for path in (stored, shared)
     ]
+    assert [answer.json().get("code") for answer in answers] == ["path-not-allowed", None]
+
+
+def test_a_team_cannot_read_the_hubs_token_or_cache_through_an_allowed_root(tenants, hub):
+    home = Path(os.environ["HF_HOME"])
+    backend = tenants.backend
+    backend.settings = backend.settings.model_copy(update={"allowed_roots": (home,)})
+    request = REQUEST | {"corpus": [str(write_files(home, {"token": "नेपाल"}) / "token")]}
+    answers = [each.post("/v1/jobs", json=request) for each in (tenants.second, tenants.operator)]
     assert [answer.json().get("code") for answer in answers] == ["path-not-allowed", None]

@@ -8,8 +8,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.jobs import REQUEST, claim, fail, new_job, succeed
+from tests.support.reports import sample_report
 from tests.support.repos import write_files
-from tokmend import filenames
+from tokmend import Client, filenames
+from tokmend.client.connection import Connection
 from tokmend.corpus.read import CHECK_BYTES
 from tokmend.report import Outcome
 
@@ -164,3 +166,45 @@ def test_metrics_count_jobs_and_name_the_running_ones(api, backend):
     samples = {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}
     assert samples["tokmend_jobs", "queued"] == samples["tokmend_ready_stages", "cpu"] == 1
     assert samples["tokmend_job_progress", "diagnose", running.id] == 0
+
+
+def test_jobs_are_filtered_by_publication_in_whole_pages(api, backend):
+    states = ["held", "published", "held", "not-requested", "held"]
+    jobs = [backend.jobs.create(new_job({"push": "acme/new"})) for _ in states]
+    ids = [
+        succeed(backend, j.id, Outcome(publication=s)).id for j, s in zip(jobs, states, strict=True)
+    ]
+
+    def listed(query):
+        page = api.get(f"/v1/jobs?{query}").json()
+        return [ids.index(job["id"]) for job in page["data"]], page["has_more"]
+
+    assert listed("publication=held&limit=2") == ([4, 2], True)
+    assert listed(f"publication=held&after={ids[2]}") == ([0], False)
+    for job_id in (ids[4], ids[2]):
+        api.post(f"/v1/jobs/{job_id}/publish").raise_for_status()
+    assert listed("publication=held&status=succeeded&limit=1") == ([0], False)
+    assert listed("publication=published") == ([1], False)
+
+
+def test_a_key_conflicts_with_a_request_that_adds_changes_or_drops_an_option(api):
+    def post(**fields):
+        return api.post("/v1/jobs", json=REQUEST | fields, headers={"Idempotency-Key": "k"})
+
+    assert post(seed=1).json()["id"] == post(seed=1, hold=False).json()["id"]
+    assert [each.status_code for each in (post(seed=2), post(), post(seed=1, hold=True))] == [
+        409
+    ] * 3
+
+
+def test_the_client_ignores_the_fields_of_a_newer_daemon(api, backend, monkeypatch):
+    job = succeed(backend, backend.jobs.create(new_job()).id, Outcome(report=sample_report()))
+    newer = json.loads(
+        api.get(f"/v1/jobs/{job.id}").text,
+        object_hook=lambda fields: (
+            fields | {"new": 1} if "model" in fields or "id" in fields else fields
+        ),
+    )
+    assert newer["request"]["new"] == newer["result"]["report"]["request"]["new"] == 1
+    monkeypatch.setattr(Connection, "request", lambda *_, **__: json.dumps(newer))
+    assert Client().job(job.id).request == job.request

@@ -1,13 +1,23 @@
 """Teams' keys and limits, and the turns that they take."""
 
+import base64
+import threading
+
 import pytest
+from pydantic import SecretStr
+from standardwebhooks import Webhook
 
 from tests.support.daemon import dump
 from tests.support.hub import TOKEN
 from tests.support.jobs import REQUEST, claim, complete, new_job, succeed
 from tests.support.teams import upload
+from tests.support.webhooks import SECRET, receiver
+from tokmend.errors import TokmendError
+from tokmend.jobs.backend import Backend
 from tokmend.jobs.transitions import LeaseLostError
 from tokmend.report import Outcome
+from tokmend.settings import Settings
+from tokmend_workers.background import BackgroundRunner
 
 
 def test_a_key_is_stored_hashed_and_is_refused_once_revoked(tenants):
@@ -35,8 +45,63 @@ def test_a_change_keeps_what_it_does_not_name_and_never_shows_the_token(tenants)
     assert TOKEN not in tenants.operator.get("/v1/teams").text
 
 
+def test_secrets_are_encrypted_with_a_key_that_redis_never_holds(tenants, tmp_path):
+    backend = tenants.backend
+    tenants.change("first", hub_token=TOKEN)
+    key_file = backend.settings.data_dir / "secret.key"
+    key = key_file.read_text().strip()
+    stored = str(dump(backend.redis))
+    assert [s for s in (TOKEN, key, backend.teams.webhook_secret("first")) if s in stored] == []
+    assert key_file.stat().st_mode & 0o077 == 0
+
+    def token_on(**settings):
+        return Backend(backend.settings.model_copy(update=settings)).teams.hub_token("first")
+
+    another = Settings(secret_key=base64.b64encode(b"\xff" * 32).decode()).secret_key
+    assert (
+        token_on(secret_key=another)
+        == token_on(data_dir=tmp_path, secret_key=SecretStr(key))
+        == TOKEN
+    )
+    with pytest.raises(TokmendError, match="TOKMEND_SECRET_KEY"):
+        token_on(data_dir=tmp_path, secret_key=another)
+
+
+def test_a_team_with_no_token_pushes_nothing(tenants):
+    first = tenants.first
+    job_id = succeed(tenants.backend, first.post("/v1/jobs", json=REQUEST).json()["id"]).id
+    batch = {"org": "acme", "scripts": ["Thai"], "push": "{owner}/{name}-thai"}
+    for client, route, body in (
+        (first, "/v1/jobs", REQUEST | {"push": "acme/new"}),
+        (first, f"/v1/jobs/{job_id}/publish", {"push": "acme/new"}),
+        (tenants.operator, f"/v1/jobs/{job_id}/publish", {"push": "acme/new"}),
+        (first, "/v1/batches", batch),
+        (first, "/v1/watches", batch),
+    ):
+        assert client.post(route, json=body).json()["code"] == "no-hub-token"
+
+
+def test_each_team_has_a_webhook_secret_that_only_it_and_the_operator_read(tenants):
+    def secret(client, team, method="GET"):
+        return client.request(method, f"/v1/teams/{team}/webhook-secret").json().get("secret")
+
+    first, second = (secret(tenants.operator, team) for team in ("first", "second"))
+    assert (secret(tenants.first, "first"), secret(tenants.first, "second")) == (first, None)
+    replaced = secret(tenants.operator, "first", "POST")
+    assert len({first, second, replaced}) == 3
+    changes = {"webhook_secret": SecretStr(SECRET), "webhook_allow_internal": True}
+    backend = Backend(tenants.backend.settings.model_copy(update=changes))
+    with receiver() as server:
+        for team in ("first", "second", None):
+            succeed(backend, backend.jobs.create(new_job(team=team, webhook=server.url)).id)
+        BackgroundRunner(backend, "webhook", threading.Event()).tick()
+    signed = zip((replaced, second, SECRET), server.calls, strict=True)
+    teams = [Webhook(key).verify(*call)["data"]["team"] for key, call in signed]
+    assert teams == ["first", "second", None]
+
+
 def test_a_team_pushes_only_into_its_namespace(tenants):
-    tenants.change("first", namespace="Ours")
+    tenants.change("first", namespace="Ours", hub_token=TOKEN)
     first = tenants.first
     job_id = first.post("/v1/jobs", json=REQUEST | {"push": "ours/new"}).json()["id"]
     succeed(tenants.backend, job_id, Outcome(publication="held"))

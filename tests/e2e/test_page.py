@@ -13,6 +13,7 @@ from tests.support.daemon import Daemon, until
 from tests.support.hub import StandInHub
 from tests.support.model_jobs import sentences
 from tests.support.tiny_models import ENGLISH, tiny_model
+from tokmend import Client
 
 KEY = "a-key-for-the-page"
 KEPT = {"new_tokens": 50, "tokenizer_only": True, "price": 0.5}
@@ -308,6 +309,90 @@ def test_each_refusal_comes_into_view_beside_its_field(page, daemon):
     assert (request["language"], request["script"], len(request["corpus"])) == ("Nepali", None, 1)
     assert all(re.search("422|ERR_FAILED", fault) for fault in page.faults)
     page.faults.clear()
+
+
+def test_text_that_is_chosen_now_replaces_the_earlier(page, daemon, earlier):
+    page.goto(earlier.diagnosis)
+    press(page, "link", "Repair it…")
+    page.get_by_label("Corpus", exact=True).set_input_files(daemon.folder / "ne.txt")
+    expect(page.get_by_label("news.txt")).not_to_be_checked()
+    [source] = submitted(page, daemon, "Only diagnose")["corpus"]
+    uploads = daemon.http.get("/v1/corpora").json()["data"]
+    assert [each["name"] for each in uploads if each["source"] == source] == ["ne.txt"]
+
+
+def test_three_sentences_are_too_little_to_tell(page, daemon):
+    corpus = [daemon.upload("\n".join(sentences(3)))]
+    job = daemon.submit(model="acme/tiny", language="ne", kind="diagnose", corpus=corpus)
+    page.goto(f"{daemon.url}/#/jobs/{job}")
+    expect(page.locator("#verdict")).to_contain_text(
+        re.compile("too little text.* is needed", re.S)
+    )
+    expect(page.locator("main .succeeded")).to_have_count(0)
+
+
+def test_two_ticked_rows_are_two_repairs_and_their_batch_follows_them(page, daemon, earlier):
+    arabic = daemon.upload("\n".join(f"كتب الطالب {n} درسا جديدا في المدرسة" for n in range(900)))
+    corpus = [*earlier.kept["corpus"], arabic]
+    asked = {"org": "acme", "scripts": ["Devanagari", "Arabic"], "include": ["tiny*"], "hold": True}
+    asked |= KEPT | {"corpus": corpus, "dry_run": True, "push": "acme-repaired/{name}-{script}"}
+    ranking = daemon.http.post("/v1/batches", json=asked).json()["id"]
+    page.goto(f"{daemon.url}/#/batches/{ranking}")
+    expect(status(page)).to_have_text("succeeded")
+    items = daemon.http.get(f"/v1/batches/{ranking}").json()["items"]
+    alone = daemon.http.get(f"/v1/batches/{earlier.ranking.rpartition('/')[2]}").json()["items"][0]
+    assert {item["saving"] for item in items if item["script"] == "Devanagari"} == {alone["saving"]}
+
+    page.get_by_label("Tick acme/tiny Devanagari").check()
+    page.get_by_label("Tick acme/tiny-chat Arabic").check()
+    page.locator("#items-ticked").click()
+    expect(page.get_by_label("acme/tiny-chat for Arabic")).to_be_checked()
+    press(page, "button", "Repair all")
+    expect(status(page)).to_have_text("2 held for approval")
+    expect(status(page)).to_have_class("badge held")
+    batch, rows = page.url, page.locator("#items tbody tr")
+    expect(rows).to_have_count(2)
+
+    press(page, "link", "acme/tiny")
+    playground, before = page.get_by_label("Playground"), page.locator(".running-text").first
+    for size, shown, text in (
+        (6000, before, "a" * 6000),
+        (20_001, page.locator("#playground"), "takes 20,000"),
+    ):
+        playground.clear()
+        page.keyboard.insert_text("a" * size)
+        expect(shown).to_contain_text(text)
+    assert "422" in page.faults.pop()
+    page.get_by_label("Push to").fill("acme-repaired/renamed")
+    page.get_by_label("Push to").press("Enter")
+    expect(page.locator("#repo")).to_have_text("acme-repaired/renamed")
+    assert "tiny-devanagari" not in page.locator("main").text_content()
+
+    page.goto(batch)
+    expect(rows.filter(has_text="Devanagari")).to_contain_text("acme-repaired/renamed")
+    expect(status(page)).to_have_text("1 held for approval")
+    press(page, "link", "acme/tiny-chat")
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete this job").click()
+    expect(page.get_by_role("heading", name="New job")).to_be_visible()
+    page.goto(batch)
+    expect(rows.filter(has_text="Arabic").locator("[data-column=Status]")).to_have_text("deleted")
+    expect(page.get_by_role("link", name="acme/tiny-chat", exact=True)).to_have_count(0)
+
+
+def test_a_revoked_key_empties_a_page_that_had_nothing_more_to_ask(browser, daemon):
+    key = daemon.http.post("/v1/teams/search/keys/ci").json()["key"]
+    with Client(daemon.url, key) as team, strict_page(browser, daemon.url) as page:
+        job = team.cancel(team.submit("acme/private-name", "Thai").id)
+        page.goto(f"{daemon.url}/#/jobs/{job.id}")
+        page.get_by_role("textbox", name="API key").fill(key)
+        page.keyboard.press("Enter")
+        expect(page.locator("#team")).to_have_text("search")
+        expect(page.get_by_role("button", name="Delete this job")).to_be_visible()
+        daemon.http.delete("/v1/teams/search/keys/ci")
+        expect(page.get_by_text("refused that key")).to_be_visible()
+        assert "private-name" not in page.content()
+        assert "401" in page.faults.pop()
 
 
 def test_the_key_stays_until_another_is_taken_or_it_is_given_up(page, daemon):

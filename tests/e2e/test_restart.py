@@ -22,6 +22,7 @@ WATCH = {
     "push": "watched/{name}-ne",
     "tokenizer_only": True,
     "every_seconds": 2,
+    "quiet_seconds": 0,
 }
 
 
@@ -51,8 +52,12 @@ def test_after_kill_9_of_everything_a_restart_finishes_every_job_and_watch(hub, 
         daemon.kill()
         killed.set()
         hub.add_model("watched/late", tmp_path / "gpt2")
+        partial = [daemon.data_dir / name / "tmp1/upload" for name in ("incoming", "cache")]
+        for folder in partial:
+            folder.mkdir(parents=True)
 
         daemon.start()
+        assert not any(folder.exists() for folder in partial)
         jobs = [daemon.wait(job_id) for job_id in (running, *queued)]
         assert [job["status"] for job in jobs] == ["succeeded"] * 4
         repos = [job["request"]["push"] for job in jobs] + ["watched/early-ne", "watched/late-ne"]

@@ -11,12 +11,13 @@ import psutil
 import pytest
 from standardwebhooks import Webhook
 
-from tests.support.daemon import TOKMEND, Daemon, dump, program, until
+from tests.support.daemon import TOKMEND, Daemon, dump, program, redis_files, until
 from tests.support.hub import TOKEN, Account, StandInHub
 from tests.support.shared import ROOT
 from tests.support.webhooks import SECRET, receiver
 from tests.support.workload import add_tiny_models, nepali_text, small_request, training_fractions
 from tokmend import Client
+from tokmend.errors import InputError
 from tokmend.jobs.connection import connect
 from tokmend_api.cli import main
 
@@ -256,6 +257,12 @@ def test_teams_share_no_rebuild_push_with_their_own_token_and_leave_no_text(
     assert (ours.team, ours.publication) == ("search", "published")
     assert run(ads, "search/secret").error.code == "model-not-found"
     assert not list(daemon.folder.glob("hf-home/hub/models--search*"))
+    # The operator's token is in the workers' environment and in a login's file.
+    (daemon.folder / "hf-home/token").write_text(TOKEN)
+    daemon.hub.add_model("acme/operators-own", daemon.folder / "models/qwen3", private=True)
+    assert run(ads, "acme/operators-own").error.code == "model-not-found"
+    listing = ads.wait_batch(ads.submit_batch("deva", org="acme", include=["operators-*"]).id)
+    assert listing.error.code == "batch-empty"
     theirs = run(ads, MODEL)
     assert (theirs.status, theirs.stages[1].reused_from) == ("succeeded", None)
     assert theirs.request.corpus != ours.request.corpus
@@ -277,14 +284,17 @@ def test_teams_share_no_rebuild_push_with_their_own_token_and_leave_no_text(
     assert any(ours.id in place for place in holders())
     assert tokmend("jobs", "delete", ours.id)[0] == 0
     assert holders() == []
+    until(lambda: name.encode() not in redis_files(daemon.data_dir), 60)
+    assert token.encode() not in redis_files(daemon.data_dir)
     teams = json.loads(tokmend("teams", "list", "--json")[1])["data"]
     assert {team["stored_bytes"] for team in teams} == {0}
 
 
-def test_the_commands_for_watches_uploads_and_keys(daemon, tokmend, tmp_path, monkeypatch):
+def test_the_commands_for_watches_uploads_and_keys(daemon, tokmend, tmp_path, monkeypatch, blocked):
     monkeypatch.setenv("TOKMEND_API_KEY", tokmend("teams", "create-key", "web", "ci")[1].strip())
     (tmp_path / "ne.txt").write_text(nepali_text())
     created = tokmend("watch", "create", "deva", "--org", "nobody", "--corpus", tmp_path / "ne.txt")
+    assert "no model of nobody" in created[2]
     watch_id, *_, path, secret = created[1].split()
     assert daemon.http.post(path, headers={"X-Webhook-Secret": secret}).status_code == 204
     until(lambda: "UTC" in tokmend("watch", "list")[1], pause=0.5)
@@ -293,9 +303,16 @@ def test_the_commands_for_watches_uploads_and_keys(daemon, tokmend, tmp_path, mo
     assert (
         tokmend("watch", "delete", watch_id)[0] == tokmend("uploads", "delete", upload_id)[0] == 0
     )
+    assert tokmend("teams", "webhook-secret", "web")[1].startswith("whsec_")
+    job = Client().submit(MODEL, "deva", kind="diagnose")
+    events = Client().events(job.id)
+    next(events)
     with monkeypatch.context() as operator:
         operator.setenv("TOKMEND_API_KEY", daemon.api_key)
         assert tokmend("teams", "revoke-key", "web", "ci")[0] == 0
+    with pytest.raises(InputError, match="API key"):
+        list(events)
+    daemon.http.post(f"/v1/jobs/{job.id}/cancel")
     assert "API key" in tokmend("watch", "list")[2]
 
 

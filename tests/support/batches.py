@@ -35,7 +35,7 @@ class Bench:
         return self.hub.add_model(repo, files=model_files(config, files), **settings)
 
     def start(self, **fields):
-        models = {} if fields.keys() & {"models", "collection"} else {"org": "acme"}
+        models = {} if fields.keys() & {"models", "collection", "pairs"} else {"org": "acme"}
         request = BatchRequest.model_validate({"scripts": ["Devanagari"], **models, **fields})
         batch_id = control.submit(self.backend, request).id
         self.advance(batch_id)
@@ -67,21 +67,23 @@ class Bench:
         return [job for job in reversed(jobs) if kind in (None, job.request.kind)]
 
     def end(self, job):
-        update = partial(self.backend.jobs.update, job.id)
+        update, why = partial(self.backend.jobs.update, job.id), "=It broke."
         code = job.request.kind == "repair" and self.failures.get(job.request.model.split("@")[0])
+        if (model := job.request.model.partition("@")[0]) not in self.hub.repos and model[0] != "/":
+            code, why = "model-not-found", f"the Hub has no model {model}"
         while job.status not in FINISHED:
             job = update(partial(transitions.claim, stage=job.stage, lease_seconds=60))
             is_last = job.stage == job.stages[-1].name
             outcome = self._outcome(job) if is_last and not code else None
             if is_last and code:
-                why = {"kind": "fatal", "failure": Failure(code=code, message="=It broke.")}
-                ending = partial(transitions.fail_attempt, settings=self.backend.settings, **why)
+                how = {"kind": "fatal", "failure": Failure(code=code, message=why)}
+                ending = partial(transitions.fail_attempt, settings=self.backend.settings, **how)
             else:
                 ending = partial(transitions.complete, folder="", reused_from=None, outcome=outcome)
             job = update(partial(ending, attempt=job.attempt), outcome)
 
     def _outcome(self, job):
-        request = job.request
+        request = job.current_request
         source = resolve(request.model, need_weights=False)
         report = sample_report(source, request=request.model_dump(), job_id=job.id)
         if request.kind == "diagnose":

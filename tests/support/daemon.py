@@ -212,6 +212,15 @@ def dump(redis):
     return {key: [kind, readers[kind](key)] for key, kind in kinds.items() if kind != "none"}
 
 
+def redis_files(data_dir):
+    """The bytes of all that Redis has written under a data folder."""
+    content = b""
+    for path in Path(data_dir, "redis").rglob("*"):
+        with contextlib.suppress(OSError):  # A folder, the socket, or a file that has just gone.
+            content += path.read_bytes()
+    return content
+
+
 def client_of(settings):
     """A client of the app, which runs in this process. Its backend is `.app.state.backend`."""
     from fastapi.testclient import TestClient

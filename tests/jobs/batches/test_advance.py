@@ -1,6 +1,10 @@
+from functools import partial
+
 import pytest
 
 from tests.support.repos import card, model_files, weights, write_files
+from tests.support.teams import upload
+from tokmend.jobs import deletion, transitions
 from tokmend.jobs.batches import control, summary
 from tokmend.jobs.job import Failure
 from tokmend.request import JobRequest
@@ -238,14 +242,14 @@ def test_a_batch_gets_there_in_the_smallest_slices(bench, monkeypatch):
     assert [job.request.min_rows for job in bench.jobs("repair")] == [512, None]
 
 
-def test_a_run_that_died_before_saving_creates_no_job_twice(bench):
+def test_a_run_that_died_before_saving_creates_no_job_twice(bench, monkeypatch):
     bench.add("tiny")
     batch_id = bench.start()
     bench.end(*bench.jobs())
-    record = f"tokmend:batch:{batch_id}"
-    before = bench.backend.redis.get(record)
-    bench.advance(batch_id)
-    bench.backend.redis.set(record, before)
+    with monkeypatch.context() as dying, pytest.raises(TypeError):
+        dying.setattr("tokmend.jobs.batches.store._save", None)
+        bench.advance(batch_id)
+    assert len(bench.jobs("repair")) == 1
     assert endings(bench.finish(batch_id)) == {"tiny": "succeeded"}
     assert len(bench.jobs("repair")) == 1
 
@@ -291,3 +295,58 @@ def test_a_batch_that_the_workers_give_up_on_ends_with_the_reason(bench):
     control.fail(bench.backend, batch_id, Failure(code="worker-lost", message="It died."))
     batch = bench.read(batch_id)
     assert (batch.status, endings(batch)) == ("failed", {"tiny": "worker-lost"})
+
+
+def test_a_group_goes_on_without_the_models_that_were_deleted_from_the_hub(bench, hub):
+    for name in "abcd":
+        bench.add(name)
+    batch_id = bench.start()
+    del hub.repos["acme/a"], hub.repos["acme/b"]
+    batch = bench.finish(batch_id)
+    assert endings(batch) == dict.fromkeys("ab", "model-not-found") | dict.fromkeys(
+        "cd", "succeeded"
+    )
+    assert all(item.model in item.reason.message for item in batch.items if item.reason)
+
+
+def test_each_script_gets_its_own_corpora_and_those_of_no_script(bench, api):
+    bench.add("tiny")
+    texts = ("किसान भात खान्छ", "ชาวนากินข้าว", "The farmer eats rice")
+    nepali, thai, english = (upload(api, f"{text}\n" * 20)["source"] for text in texts)
+    text = {"corpus": [nepali, thai, english], "corpus_weights": [3, 2, 1]}
+    batch = bench.run(scripts=["Devanagari", "Thai"], **text)
+    asked = [(j.request.script, j.request.corpus, j.request.corpus_weights) for j in bench.jobs()]
+    assert (
+        asked == [("Devanagari", (nepali, english), (3, 1)), ("Thai", (thai, english), (2, 1))] * 2
+    )
+    for form in (
+        f"jobs?batch={batch.id}&script=Thai",
+        f"batches?from={batch.id}&row=acme/tiny Thai",
+    ):
+        html = api.get(f"/page/{form}").text
+        assert (thai in html, nepali in html) == (True, False)
+
+
+def test_pairs_are_repaired_and_no_other_model_for_their_scripts(bench):
+    bench.add("a")
+    bench.add("b")
+    batch = bench.run(pairs=["acme/a=Thai", "acme/b=Lao", "acme/b=lao"], scripts=[], push=PUSH)
+    assert [item.repo for item in batch.items] == ["acme-repaired/a-thai", "acme-repaired/b-lao"]
+
+
+def test_a_batch_follows_its_jobs_after_its_end(bench):
+    for name in "abc":
+        bench.add(name)
+    batch = bench.run(push=PUSH, hold=True)
+    assert summary.counts(batch) == "3 succeeded (3 held)"
+    renamed, deleted, _ = bench.jobs("repair")
+    bench.end(bench.backend.jobs.update(renamed.id, partial(transitions.approve, push="acme/new")))
+    deletion.delete_job(bench.backend, deleted.id)
+    table = summary.ranking(batch := bench.read(batch.id))
+    shown = [[row[table.columns.index(name)] for name in ("Status", "Repo")] for row in table.rows]
+    assert shown == [
+        ["succeeded", "acme/new"],
+        ["deleted", "acme-repaired/b-devanagari"],
+        ["held", "acme-repaired/c-devanagari"],
+    ]
+    assert summary.counts(batch) == "3 succeeded (1 held, 1 deleted)"

@@ -1,5 +1,8 @@
+import pytest
+
 from tests.support.repos import card
 from tokmend.jobs import deletion
+from tokmend.jobs.batches import control
 
 OPTIONS = {"push": "acme-repaired/{name}", "budget_seconds": 60, "force_push": True}
 
@@ -47,3 +50,29 @@ def test_cards_that_name_each_other_hold_nothing_up(bench):
     for name, base in ("ab", "ba", "cc"):
         bench.add(name, files={"README.md": card(base_model=f"acme/{base}")})
     assert bench.run().counts == {"succeeded": 3}
+
+
+@pytest.mark.parametrize("is_poor", [False, True], ids=["good", "poor"])
+def test_a_jobs_end_costs_the_same_with_ten_times_the_fine_tunes(bench, hub, is_poor):
+    def cost(owner, count):
+        """Count the bytes that Redis moves for one trial's end."""
+        bench.add(f"{owner}/base")
+        for number in range(count):
+            bench.add(f"{owner}/{number:02}", files={"README.md": card(base_model=f"{owner}/base")})
+        bench.poor_trials = {f"{owner}/00"} if is_poor else set()
+        batch_id = bench.start(org=owner, push=f"acme-repaired/{owner}-{{name}}")
+        while len(waiting := bench.backend.jobs.of_batch(batch_id)) < count + 1:
+            for job in waiting:
+                bench.end(job)
+            bench.advance(batch_id)
+        bench.end(next(job for job in waiting if job.request.apply))
+        bench.backend.redis.config_resetstat()
+        bench.advance(batch_id)
+        moved = bench.backend.redis.info("stats")
+        first = next(item for item in bench.read(batch_id).items if item.model == f"{owner}/00")
+        assert first.job and first.status == ("queued" if is_poor else "succeeded")
+        control.cancel(bench.backend, batch_id)
+        return moved["total_net_input_bytes"] + moved["total_net_output_bytes"]
+
+    bench.run(dry_run=True, models=[bench.add("other/diagnosed").id])
+    assert cost("big", 20) < 1.1 * cost("few", 2)

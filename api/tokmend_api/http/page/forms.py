@@ -1,6 +1,5 @@
 """A request's fields become a form, so that a new option appears on the page by itself."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -74,7 +73,8 @@ class Field:
         if self.kind in ("sources", "ticks"):
             return texts
         if self.kind == "array":
-            return re.sub(r"\s*,\s*", "," if self.name == "scripts" else " ", texts[-1]).split()
+            joiner = "," if self.name == "scripts" else " "
+            return joiner.join(map(str.strip, texts[-1].split(","))).split()
         if self.kind == "integer" and (number := parse_count(texts[-1])) is not None:
             return number
         return texts[-1]

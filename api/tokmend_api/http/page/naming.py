@@ -6,6 +6,7 @@ from functools import lru_cache
 from tokmend.jobs.batches.batch import BatchSummary
 from tokmend.jobs.batches.request import BatchRequest
 from tokmend.jobs.job import JobSummary
+from tokmend.report.tokenizer import Diagnosis
 from tokmend.request import JobRequest
 from tokmend.scripts.languages import find_languages
 
@@ -55,7 +56,9 @@ def languages(asked: str) -> str:
     return ", ".join(known[0].name if known else query for query, known in found)
 
 
-def job_badge(job: JobSummary) -> Badge:
+def job_badge(job: JobSummary, diagnosis: Diagnosis | None = None) -> Badge:
+    if diagnosis and diagnosis.recommendation.action == "too-little-text":
+        return "needs more text", "held"
     if job.status == "failed" and job.publication:
         return "repaired, not pushed", "held"
     if job.status != "succeeded":

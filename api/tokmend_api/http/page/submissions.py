@@ -16,6 +16,7 @@ from tokmend.jobs.job import Failure
 from tokmend.request import JobOptions, JobRequest, explain_fault
 from tokmend_api.http.page import forms, messages
 from tokmend_api.http.routes.dependencies import BackendDep
+from tokmend_api.http.routes.guard import MOST_VALUES
 
 router = APIRouter(prefix="/page", include_in_schema=False)
 
@@ -43,6 +44,10 @@ def _submit(
     form = forms.form_of(kind)
     values = form.read(typed)
     faults: list[tuple[object, Failure]]
+    for name, value in values.items():
+        if isinstance(value, list) and len(value) > MOST_VALUES + backend.settings.max_batch_jobs:
+            message = f"This lists {len(value):,} entries; split the request"
+            return _json({"errors": [{"field": name, "message": message}]}, 422)
     entries = form.entries(values, backend)
     try:
         request = kind.model_validate(values)

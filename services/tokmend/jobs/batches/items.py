@@ -32,9 +32,9 @@ def stopped(item: Item, reason: Failure | None) -> Item:
 def with_forecast(item: Item, diagnosis: Diagnosis, options: JobOptions) -> Item:
     """The saving belongs to the tokenizer that a group shares, and the cost to each model."""
     advice = diagnosis.recommendation
-    if advice.action == "nothing-to-repair":
-        healthy = Failure(code="healthy", message=advice.message)
-        return changed(item, status="skipped", reason=healthy)
+    if advice.action != "repair":
+        code = "healthy" if advice.action == "nothing-to-repair" else advice.action
+        return changed(item, status="skipped", reason=Failure(code=code, message=advice.message))
     if not diagnosis.forecast:
         return item
     wanted = advice.new_tokens or 0
@@ -75,7 +75,7 @@ def tally(items: Iterable[Item]) -> Counter[str]:
 
 def tally_of(batch: Batch) -> Counter[str]:
     counts = {str(status): count for status, count in batch.counts.items()}
-    return Counter(counts, held=batch.held, deleted=batch.deleted)
+    return Counter(counts | {"held": batch.held, "deleted": batch.deleted})
 
 
 def with_tally(batch: Batch, counted: Counter[str]) -> Batch:

@@ -109,7 +109,8 @@ def check(backend: Backend, watch: Watch) -> float:
 
 def _with_heads(watch: Watch, commits: dict[str, str | None]) -> Watch:
     """A new commit waits to see whether more follow. What was there at first does not."""
-    quiet = timedelta(seconds=0 if watch.heads is None else watch.request.quiet_seconds)
+    is_first = watch.heads is None and (watch.checked_at is None or watch.listing is not None)
+    quiet = timedelta(seconds=0 if is_first else watch.request.quiet_seconds)
     due_at, known = datetime.now(UTC) + quiet, watch.heads or {}
     heads = {
         model: old
