@@ -18,10 +18,10 @@ _INSIDE_A_WORD = regex.compile(r"(?<=[\p{L}\p{M}])[\p{L}\p{M}]")
 
 def compare(inputs: TokenizerInputs) -> Ways:
     original, request, target, words = inputs.original, inputs.request, inputs.target, inputs.words
-    full = learn(original, target, words, request, inputs.excluded, inputs.corpora).plan
+    full = learn(original, target, words, request, inputs.excluded, inputs.text).plan
     additions = full.additions[: chosen_size(full, request)]
     unchanged_pattern = request.model_copy(update={"regex": "keep"})
-    kept = learn(original, target, words, unchanged_pattern, inputs.excluded, inputs.corpora).plan
+    kept = learn(original, target, words, unchanged_pattern, inputs.excluded, inputs.text).plan
     added = _with_added_tokens(original, additions)
     inside = _inside_word_share(added, original.size, inputs.eval_text.lines)
     ways = (

@@ -20,7 +20,8 @@ from typing import Any
 
 from tokmend import filenames
 from tokmend.collector import collector_paused
-from tokmend.corpus.read import check_sources
+from tokmend.corpus.hub_files import HUB_PREFIX
+from tokmend.corpus.read import check_sources, read_entries
 from tokmend.report import Outcome
 from tokmend.report.tokenizer import Diagnosis
 from tokmend.request import JobRequest
@@ -76,6 +77,9 @@ def check_request(request: JobRequest, locate: Callable[[str], str]) -> None:
     sources = [*request.corpus, *request.replay, *(request.parallel or ())]
     sources += filter(None, (request.exclude_tokens, request.include_tokens))
     check_sources(sources, locate)
+    for source in (request.exclude_tokens, request.include_tokens):
+        if source and not source.startswith(HUB_PREFIX):
+            read_entries(source, locate)
 
 
 def read_outcome(request: JobRequest, last_stage: Path) -> Outcome:

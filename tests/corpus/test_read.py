@@ -11,6 +11,9 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import zstandard
 from hypothesis import given, settings
@@ -19,6 +22,8 @@ from hypothesis import strategies as st
 from tests.support.corpora import LINES, RECORDS, TEXT, json_lines, lines_of, parquet, table
 from tokmend.corpus.read import RecordCounts, check_sources, read_blocks, read_lines, read_parallel
 from tokmend.errors import InputError
+from tokmend.pipeline import check_request
+from tokmend.request import JobRequest
 
 ROWS = [list(RECORDS[0]), *(list(record.values()) for record in RECORDS)]
 NUMBERED = list(enumerate(LINES))
@@ -74,7 +79,7 @@ FORMS = {
     "joined.jsonl": json_lines(RECORDS[:2]) + json_lines(RECORDS[2:]).replace("}\n", "}"),
     "indented.jsonl": "".join(json.dumps({"body": "अरू", **r}, indent=1) for r in RECORDS),
     "nan.json": json.dumps([{"score": float("nan"), **record} for record in RECORDS], indent=1),
-    "described.json": json.dumps({"about": "समाचारका वाक्य " * 50, "data": {"text": LINES}}),
+    "described.json": json.dumps({"metadata": "समाचारका वाक्य " * 50, "data": {"text": LINES}}),
     "records.txt": json_lines(RECORDS),
     "array.json": json.dumps(RECORDS, indent=2),
     "strings.json": json.dumps(LINES),
@@ -88,6 +93,8 @@ FORMS = {
     "pipes.csv": table(ROWS, delimiter="|"),
     "title.csv": "Sentences\nExported on Monday,,,\n\n" + table(ROWS).replace("text", " TEXT"),
     "repeated-header.csv": table([*ROWS[:3], [], ["", "", "", ""], ROWS[0], *ROWS[3:]]),
+    "joined.csv": table([*ROWS[:3], *(row[::-1] for row in (ROWS[0], *ROWS[3:]))]),
+    "joined-narrower.csv": table([*ROWS[:3], ["Text", "id"], *([line, 1] for line in LINES[2:])]),
     "other-name.csv": table([("no", "kind", "नेपाली"), *((n, "article", t) for n, t in NUMBERED)]),
     "no-header.csv": table(NUMBERED),
     "one-column.csv": table([["Text"], *([line] for line in LINES)]),
@@ -140,10 +147,11 @@ FAULTS = {
     "cut.jsonl": (json_lines(RECORDS)[:-9], "corpus-malformed", "line 5"),
     "cut.json": (json.dumps(RECORDS)[:-1], "corpus-malformed", "JSON"),
     "half.json": ('[\n"a b",\n"\\ud83d"\n]', "corpus-undecodable", "line 3"),
+    "deep.jsonl": ('"a"\n' + "[" * 500 + "]" * 500, "corpus-malformed", "line 2"),
+    "deep-objects.json": ('{"a":' * 1000 + "1" + "}" * 1000, "corpus-malformed", "nested"),
+    "hash.csv": (table(ROWS) + "#7,u,k,एक, दुई\n", "corpus-malformed", "line 7"),
+    "short.csv": (table(ROWS) + "#नेपाल सुन्दर छ\n", "corpus-malformed", "line 7"),
     "deep.json": ("[" * 100_000, "corpus-malformed", "nested"),
-    "renamed.jsonl": ('{"text": "a"}\n\n{"body": "b"}\n', "corpus-column-missing", "line 3"),
-    "two.jsonl": (json_lines([{"ne": "क ख", "en": "a b"}]), "corpus-column-ambiguous", "#ne"),
-    "numbers.csv": ("1,2\n3,4\n", "corpus-empty", "no column"),
     "comma.csv": (table(ROWS) + "7,u,k,एक, दुई\n", "corpus-malformed", "line 7"),
     "quote.csv": (table(ROWS) + '7,u,k,"एक\n8,u,k,दुई\n', "corpus-malformed", "line 7"),
     "a.xlsx": (b"PK\x03\x04\0\0", "corpus-not-text", "CSV"),
@@ -199,6 +207,7 @@ def test_folders_and_globs_are_read_in_order_without_their_bookkeeping(tmp_path)
         ("empty.gz", "corpus-empty"),
         ("header.csv", "corpus-empty"),
         ("empty.json", "corpus-empty"),
+        ("numbers.csv", "corpus-empty"),
         ("pipe", "corpus-unreadable"),
         ("hf://models/acme/tiny", "corpus-not-found"),
         ("s3://bucket/text.txt", "corpus-not-found"),
@@ -210,6 +219,7 @@ def test_missing_and_empty_sources_are_refused(tmp_path, monkeypatch, source, co
     write(tmp_path, "empty.gz", gzip.compress(b""))
     write(tmp_path, "header.csv", "id,text\n")
     write(tmp_path, "empty.json", "[]")
+    write(tmp_path, "numbers.csv", "1,2\n3,4\n")
     os.mkfifo("pipe")
     with pytest.raises(InputError) as caught:
         check_sources([source])
@@ -269,22 +279,94 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@pytest.mark.parametrize("with_text", [100, 500])
 @pytest.mark.parametrize(
     "other", [{"messages": [{"role": "user", "content": LINES[1]}]}, {"output": LINES[1]}]
 )
-def test_records_with_their_text_in_another_field_are_refused(tmp_path, name, with_text, other):
-    records = [{"text": LINES[0]}] * with_text + [other] * 900
+def test_records_with_their_text_in_another_field_are_read(tmp_path, name, other):
+    records = [{"text": LINES[0]}] * 300 + [other] * 100
     path = write(tmp_path, name, WRITERS[name](records))
-    error = refusal(path)
-    assert error.code == "corpus-column-missing"
-    assert f"in '{next(iter(other))}" in error.message
-    assert counts_of(f"{path}#text") == (with_text, 900)
+    assert lines_of(path) == [LINES[0]] * 300 + [LINES[1]] * 100
+    assert counts_of(f"{path}#text") == (300, 100)
 
 
-def test_a_title_without_its_text_is_passed_over(tmp_path):
-    records = [{"body": LINES[0]}] * 3 + [{"body": "नयाँ खबर", "text": line} for line in LINES]
-    assert lines_of(write(tmp_path, "a.jsonl", json_lines(records))) == LINES
+def left_of(source):
+    counts = RecordCounts()
+    list(read_blocks([str(source)], counts=counts))
+    return set(counts.left)
+
+
+def test_prose_beside_a_documents_text_is_named(tmp_path):
+    records = [{"title": "नयाँ खबर", "url": "a.html", "text": line} for line in LINES]
+    path = write(tmp_path, "a.jsonl", json_lines(records))
+    assert (lines_of(path), left_of(path)) == (LINES, {"title"})
+
+
+def test_a_picture_in_a_folder_is_passed_over_with_a_note(tmp_path):
+    write(tmp_path, "a.md", TEXT)
+    write(tmp_path, "0/a.PNG", FAULTS["a.png"][0])
+    check_sources([str(tmp_path)])
+    assert (lines_of(tmp_path), left_of(tmp_path)) == (LINES, {"pictures, sound or video (*.PNG)"})
+    assert counts_of(tmp_path) == (5, 0)
+
+
+@pytest.mark.parametrize(
+    ("top", "cue"),
+    [("", "{0}\n00:00:0{0},000 --> 00:00:09,000"), ("WEBVTT", "00:0{0}.000 --> 00:09.000")],
+    ids=["srt", "vtt"],
+)
+def test_only_the_cues_of_subtitles_are_read(tmp_path, top, cue):
+    lines = [LINES[0], LINES[1], LINES[4]]
+    cues = (f"{cue.format(n)}\n<i>{line}</i>" for n, line in enumerate(lines, start=1))
+    assert lines_of(write(tmp_path, "upload", "\n\n".join([top, *cues]))) == lines
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "name,n\nAcme,1\nZenith,2\n"),
+        ("a.jsonl", json_lines([{"term": "Acme"}, {"term": "Zenith"}])),
+        ("a.json", json.dumps({"n": {"0": 1, "1": None}, "term": {"0": "Acme", "1": "Zenith"}})),
+    ],
+    ids=["csv", "jsonl", "pandas"],
+)
+def test_a_list_of_single_words_is_read_from_its_only_column(tmp_path, name, content):
+    assert read_lines(str(write(tmp_path, name, content))) == ["Acme", "Zenith"]
+
+
+def test_a_list_with_two_columns_of_prose_is_refused(tmp_path):
+    path = write(tmp_path, "a.jsonl", json_lines([{"ne": "क ख", "en": "a b"}]))
+    with pytest.raises(InputError, match="#ne") as caught:
+        read_lines(str(path))
+    assert caught.value.code == "corpus-column-ambiguous"
+
+
+def repeated(value, rows):
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [value])
+
+
+BOMBS = {
+    "rows.parquet": lambda: repeated("क " * 250_000, 5000),
+    "list.parquet": lambda: pa.ListArray.from_arrays([0, 5000], repeated("क " * 250_000, 5000)),
+    "nulls.parquet": lambda: pa.ListArray.from_arrays([0, 5_000_000], repeated("", 5_000_000)),
+    "value.parquet": lambda: pa.array(["a" * 70_000_000]),
+}
+
+
+@pytest.mark.parametrize("name", BOMBS)
+def test_a_small_parquet_file_that_unpacks_without_end_is_refused(tmp_path, name):
+    options = {"compression": "zstd", "store_schema": False, "write_statistics": False}
+    options["dictionary_pagesize_limit"] = 1 << 30
+    pq.write_table(pa.table({"text": BOMBS[name]()}), tmp_path / name, **options)
+    assert (tmp_path / name).stat().st_size < 30_000
+    with pytest.raises(InputError, match="unpacks to far more") as caught:
+        check_sources([str(tmp_path / name)])
+    assert caught.value.code == "corpus-too-large"
+
+
+def test_a_list_that_unpacks_without_end_is_refused_with_the_request(tmp_path):
+    path = str(write(tmp_path, "names.zst", zstandard.compress(b"name\n" * 2**20) * 500))
+    with pytest.raises(InputError, match="under 8 MiB"):
+        check_request(JobRequest(model="acme/tiny", script="Deva", exclude_tokens=path), str)
 
 
 @pytest.mark.parametrize("column", ["", "#messages.content", "#messages.content.text"])

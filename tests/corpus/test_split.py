@@ -36,12 +36,19 @@ def test_threads_and_chunks_do_not_matter_even_when_pruning(monkeypatch, room):
 
 
 def test_held_out_text_is_never_counted_and_its_copies_follow_it():
-    text = made_up_text("ne", 800)
+    text = made_up_text("ne", 800).replace("।", "क")
     split = split_text([text.encode() * 2], sample_bytes=10**7)
     assert 10 < len(split.held_out) < 50
     assert sorted(split.held_out + split.train) == sorted(text.splitlines())
-    words = (word for line in split.train * 2 for word in line.replace(" ", "\n ").split("\n"))
+    words = (word for line in split.train for word in line.replace(" ", "\n ").split("\n"))
     assert counted(split.words) == Counter(words)
+
+
+def test_a_repeated_sentence_counts_once_wherever_it_stands():
+    secret = "गोप्य वाक्यांश झ्याउकिरी हो।"
+    text = "".join(f"{secret}\nआज {n} गते हो। {secret} प्रश्न {n}?\n" for n in range(100))
+    words = counted(split_text([text.encode()], sample_bytes=0).words)
+    assert words[" झ्याउकिरी"] == 1 and words[" गते"] > 90
 
 
 def test_one_long_line_without_spaces_is_still_split():

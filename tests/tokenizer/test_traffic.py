@@ -149,15 +149,17 @@ def chats():
         yield {"messages": turns}
 
 
-def test_a_token_needs_many_chats_behind_it_and_names_are_shown_only_to_the_user(source, tmp_path):
-    log = write(tmp_path / "chats.jsonl", json_lines(chats()))
-    out, report = repair_tokenizer(source, tmp_path, corpus=log, new_tokens=5000)
+def test_a_token_needs_many_chats_behind_it_and_a_name_needs_to_be_listed(source, tmp_path):
+    log, terms = write(tmp_path / "chats.jsonl", json_lines(chats())), tmp_path / "terms.txt"
+    options = {"corpus": log, "new_tokens": 5000, "include_tokens": write(terms, "ढकाल")}
+    out, report = repair_tokenizer(source, tmp_path, **options)
     tokens = [token.text.strip() for token in NewTokens.read(out / "new_tokens.json").tokens]
-    assert "घनश्याम" in tokens and not any("झ्याउ" in token for token in tokens)
-    assert set(report.rebuild.names_and_numbers) == {"घनश्याम", "ढकाल"}
+    assert {"अधिकार", "ढकाल"} <= set(tokens)
+    assert [token for token in tokens if "झ्याउ" in token or "घनश" in token] == []
+    assert report.rebuild.names_left_out == ("घनश्याम",)
     card = (out / "README.md").read_text("utf-8")
-    assert "2 tokens from the chats look like names" in card
-    assert "300 chats" in card and "600 user" in card
+    assert "got no token, since they look like names" in card and "घनश्याम" not in card
+    assert "300 chats, from 300 conversations" in card and "600 user" in card
 
 
 def test_a_repair_of_a_repair_lists_every_id_that_has_no_row(source, tmp_path):

@@ -31,8 +31,8 @@ def show_outcome(outcome: Outcome, opening: Opening, *, details: bool) -> None:
     say(f"  {opening.command}\n", "cyan")
     show_table(tables.tokens(outcome.report))
     show_table(corpus_tables.corpora(outcome.report))
-    if outcome.report.rebuild.names_and_numbers:
-        say(wording.names_and_numbers(outcome.report.rebuild), "yellow")
+    for note in wording.private_notes(outcome.report):
+        say(note, "yellow")
     if details:
         _show_details(outcome.report)
     else:

@@ -125,10 +125,11 @@ def _subset(root: HubPath, folder: str) -> _Subset | None:
 
 
 def _sample(file: CorpusFile, max_bytes: int) -> Iterator[bytes]:
-    from tokmend.corpus.parquet_text import parquet_texts
+    from tokmend.corpus.parquet_text import parquet_records
 
     with file.open() as stored:
-        for document in map(as_lines, parquet_texts(file, stored, spread=True)):
+        records = parquet_records(replace(file, column="text"), stored, spread=True)
+        for document in map(as_lines, records):
             if len(document) > max_bytes:
                 yield document[: document.rfind(b"\n", 0, max_bytes) + 1]
                 return

@@ -22,8 +22,7 @@ _LIGHTEST, _HEAVIEST = 16, 1 << 24
 class Corpus:
     source: str
     split: Split
-    chats: tuple[str, ...] = ()
-    """Each text is all the turns of one chat."""
+    has_chats: bool = False
     training_chats: tuple[list[Message], ...] = ()
     """These hold no held-out passage."""
 
@@ -36,18 +35,20 @@ class Corpus:
         uses = Counter(passage for turns in held for passage in set().union(*turns))
         shared = {passage for passage, count in uses.items() if count > 1}
         ends = (next((at for at, own in enumerate(turns) if own - shared), None) for turns in held)
+        cut = (chat[:end] for chat, end in zip(chats, ends, strict=True))
         return cls(
             source,
             replace(split, held_out=[line for line in split.held_out if line not in shared]),
-            tuple("\n".join(each["content"] for each in chat) for chat in chats),
-            tuple(filter(None, (trainable(c[:end]) for c, end in zip(chats, ends, strict=True)))),
+            has_chats=True,
+            training_chats=tuple(filter(None, map(trainable, cut))),
         )
 
     @cached_property
     def characters(self) -> float:
         """Estimate the length of the training part, from that of its sample."""
         sample = self.split.train[:2000]
-        return max(self.split.train_bytes * sum(map(len, sample)) / max(size(sample), 1), 1)
+        own = max(self.split.train_bytes, size(sample))  # Another source may have had it first.
+        return max(own * sum(map(len, sample)) / max(size(sample), 1), 1)
 
 
 def shares_of(corpora: Sequence[Corpus], weights: Sequence[float] = ()) -> list[float]:

@@ -10,11 +10,13 @@ from typing import Literal
 
 from fontTools.unicodedata import script, script_name
 
+from tokmend.corpus.chats import Conversations
 from tokmend.corpus.counts import KEPT_BYTES
 from tokmend.corpus.fineweb import fineweb2, fineweb_english
 from tokmend.corpus.lexicon import LEXICON, read_lexicon
 from tokmend.corpus.mix import LEAST_HELD_OUT_BYTES, Corpus, mix, size
 from tokmend.corpus.read import RecordCounts, read_blocks
+from tokmend.corpus.repeats import Repeats
 from tokmend.corpus.split import Split, split_text
 from tokmend.errors import InputError
 from tokmend.hub import UnreachableError
@@ -40,6 +42,8 @@ class Text:
     records: tuple[RecordCounts, ...] = ()
     corpora: tuple[Corpus, ...] = ()
     """These are the parts of the request's own text, one for each source."""
+    conversations: tuple[str, ...] = ()
+    """What was said in each conversation of the sources that hold chats."""
     languages: tuple[str, ...] = ()
     """These were sampled from FineWeb-2."""
     held_out_others: tuple[str, ...] = ()
@@ -74,6 +78,7 @@ class Text:
             if self.records
             else None,
             chats=self._chats_read(),
+            left_unread=_left(self.records),
             corpus_digests=tuple(corpus.split.digest for corpus in self.corpora),
             notes=(bounded,) * self.split.pruned + (sampled,) * bool(self.languages),
         )
@@ -84,6 +89,7 @@ class Text:
             return None
         return ChatsRead(
             count=sum(log.count for log in logs),
+            conversations=len(self.conversations),
             fields=tuple(sorted({name for log in logs for name in log.fields})[:_MOST_NAMED]),
             turns=dict(sum((log.roles for log in logs), Counter[str]()).most_common(_MOST_NAMED)),
         )
@@ -99,31 +105,52 @@ def read_corpus(
 ) -> Text:
     """Each source is split on its own, unless there are too many to hold in memory."""
     groups = [[each] for each in sources] if len(sources) <= MOST_WEIGHTS else [list(sources)]
-    digest, corpora, counts = hashlib.sha256(), [], []
+    digest, repeats, corpora, counts = hashlib.sha256(), Repeats(), [], []
     for group in groups:
         name, records = ", ".join(group[:3]) + ", ..." * (len(group) > 3), RecordCounts()
         blocks = _reported(read_blocks(group, locate, records), progress)
-        split = split_text(blocks, sample_bytes=sample_bytes, hashed=digest.update)
+        split = split_text(blocks, sample_bytes=sample_bytes, hashed=digest.update, repeats=repeats)
         if not split.train and not split.held_out:
-            raise InputError("corpus-empty", f"{name} holds no text; give a source that does")
-        corpora.append(_corpus(name, split, records))
+            way_out = "give a source that does"
+            if records.left:
+                way_out = (
+                    f"to read a field that was left, add it, as in #{next(iter(records.left))}"
+                )
+            raise InputError("corpus-empty", f"{name} holds no text; {way_out}")
+        if records.left:
+            progress(f"{name}: left unread: {', '.join(_left([records]))}", 0.1)
+        corpora.append(Corpus(name, split))
         counts.append(records)
+    corpora, conversations = _conversations(corpora, counts)
     split = corpora[0].split
     if len(corpora) > 1:
         split = mix(corpora, weights, digest=digest.hexdigest(), sample_bytes=sample_bytes)
-    return Text(split, "corpus", tuple(sources), tuple(counts), tuple(corpora))
+    return Text(split, "corpus", tuple(sources), tuple(counts), tuple(corpora), conversations)
 
 
-def _corpus(source: str, split: Split, records: RecordCounts) -> Corpus:
-    if not records.chats.count:
-        return Corpus(source, split)
-    corpus = Corpus.of_chats(source, split, records.chats.sample())
-    if records.chats.count == records.read:
-        return corpus
-    # In a folder that has other text too, each passage of that stands for a chat.
-    in_chats = {line for chat in corpus.chats for line in chat.split("\n")}
-    others = (line for line in split.train if line not in in_chats)
-    return replace(corpus, chats=(*corpus.chats, *others))
+def _conversations(
+    corpora: Sequence[Corpus], counts: Sequence[RecordCounts]
+) -> tuple[list[Corpus], tuple[str, ...]]:
+    """Return the sources with their chats, and what was said in each conversation of them all."""
+    found, joined, passages = [], Conversations(), list[str]()
+    for corpus, records in zip(corpora, counts, strict=True):
+        chats = records.chats.sample()
+        for chat in chats:
+            joined.add(chat)
+        messages = [chat.messages for chat in chats]
+        found.append(Corpus.of_chats(corpus.source, corpus.split, messages) if chats else corpus)
+        if chats and records.chats.count < records.read:
+            # In a folder that has other text too, each passage of that stands for a conversation.
+            said = "\n".join(each["content"] for chat in messages for each in chat)
+            in_chats = set(said.replace("\r", "\n").split("\n"))
+            passages += (line for line in corpus.split.train if line not in in_chats)
+    return found, (*joined.texts(), *passages)
+
+
+def _left(counts: Iterable[RecordCounts]) -> tuple[str, ...]:
+    fields = sum((each.left for each in counts), Counter[str]())
+    named = tuple(name[:80] for name, _ in fields.most_common(_MOST_NAMED))
+    return named + (f"{len(fields) - len(named)} more",) * (len(fields) > len(named))
 
 
 def by_language(passages: Sequence[str], target: Target) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -1,33 +1,39 @@
 """Corpus sources, in whatever form they are kept, are read as a stream of UTF-8 lines."""
 
+import mimetypes
 import re
 import tempfile
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
+from pathlib import PurePath
 
 import numpy as np
 
 from tokmend.corpus.chats import ChatLog
-from tokmend.corpus.columns import SAMPLE_RECORDS
 from tokmend.corpus.decode import decompress, line_blocks, normalize_lines, split_lines, to_utf8
-from tokmend.corpus.file import BLOCK_BYTES, CorpusFile
+from tokmend.corpus.file import BLOCK_BYTES, MAX_LINE_BYTES, CorpusFile, listed
 from tokmend.corpus.hub_files import HUB_PREFIX, HubPath
-from tokmend.corpus.json_text import JSON_START, json_entries, json_texts
+from tokmend.corpus.json_text import JSON_START, json_records
+from tokmend.corpus.records import Record, Text, has_letters, is_prose
 from tokmend.corpus.sources import Locate, find_files, split_column
 from tokmend.corpus.table_text import DIALECTS, DelimitedFile
 from tokmend.errors import InputError
 
 CHECK_BYTES = 8 << 20
+LIST_BYTES = 8 << 20
 _LINE_COST = 50
-"""Even a blank line takes as long to parse as this many bytes."""
+"""Even a blank line takes as long to parse, and as much memory, as this many bytes."""
+_TRIAL_RECORDS, _MOST_FIELDS = 200, 1000
 _SUFFIX = re.compile(r"\.(\w+?)(\.(gz|gzip|zst|zstd|bz2|xz))?$")
+_SUBTITLES = re.compile(rb"\s*(WEBVTT\b|\d+\s*\n\d+:\d\d:\d\d[,.]\d+ *--> *\d)")
+_MEDIA = ("image/", "audio/", "video/", "font/")
 
-_Piece = bytes | list[str]
-"""A piece is a block of plain lines, or the texts of one record."""
+_Piece = bytes | Record
+"""A piece is a block of plain lines, or one record."""
 
 
 @dataclass
@@ -37,14 +43,24 @@ class RecordCounts:
     read: int = 0
     passed_over: int = 0
     chats: ChatLog = field(default_factory=ChatLog)
+    left: Counter[str] = field(default_factory=Counter)
+    """These fields hold this many characters of prose that was not read."""
 
     def add(self, piece: _Piece) -> None:
         if isinstance(piece, bytes):
             is_end = np.frombuffer(piece, np.uint8) == 10
             total, filled = (int(np.count_nonzero(e)) for e in (is_end, is_end[1:] > is_end[:-1]))
         else:
-            total, filled = 1, any(map(str.strip, piece))
-            self.chats.add(piece)
+            is_other_column = piece.path and [each.field for each in piece.unread] == [piece.path]
+            filled = any(each.text.strip() for each in piece.texts)
+            total = not (piece.is_note or is_other_column)
+            if filled and piece.is_chat:
+                self.chats.add(piece)
+            for each in piece.unread:
+                if is_prose(each.text) and (
+                    len(self.left) < _MOST_FIELDS or each.field in self.left
+                ):
+                    self.left[each.field] += len(each.text)
         self.read += filled
         self.passed_over += total - filled
 
@@ -53,20 +69,69 @@ def read_blocks(
     sources: Sequence[str], locate: Locate = str, counts: RecordCounts | None = None
 ) -> Iterator[bytes]:
     """Yield blocks of about 4 MB of valid UTF-8, in whole lines that end in LF."""
-    files = [file for source in sources for file in find_files(source, locate)]
-    pieces = chain.from_iterable(map(_pieces, files))
+    pieces = chain.from_iterable(_source_pieces(source, locate) for source in sources)
     yield from join_blocks(as_lines(piece, counts) for piece in pieces)
 
 
-def read_lines(source: str, locate: Locate = str) -> list[str]:
-    """Return a small source's lines, blank ones too. A text is one line, so that columns align."""
+def read_lines(
+    source: str, locate: Locate = str, most_bytes: int = 4 * MAX_LINE_BYTES
+) -> list[str]:
+    """Return one column of a small source, a line for each record, so that two sources align."""
+    pieces, left = [], most_bytes
+    for piece in _source_pieces(source, locate):
+        pieces.append(piece)
+        text = piece if isinstance(piece, bytes) else "\n".join(["", *_strings(piece)]).encode()
+        if (left := left - len(text) - _LINE_COST * max(text.count(b"\n"), 1)) < 0:
+            message = f"{source} is too large for this option; give under {most_bytes >> 20} MiB"
+            raise InputError("corpus-too-large", f"{message} of it, and fewer lines")
+    column = _only_column(source, [piece for piece in pieces if isinstance(piece, Record)])
     lines: list[str] = []
-    for piece in chain.from_iterable(map(_pieces, find_files(source, locate))):
+    for piece in pieces:
         if isinstance(piece, bytes):
             lines += [line[:-1] for line in split_lines([piece])]
-        else:
-            lines += [re.sub(r"\r\n?|\n", " ", text) for text in piece]
+        elif not piece.is_note and (column or "").startswith(piece.path):
+            texts = [each.text for each in (*piece.texts, *piece.unread) if each.field == column]
+            lines += [re.sub(r"\r\n?|\n", " ", text) for text in texts or [""]]
     return lines
+
+
+def read_entries(source: str | None, locate: Locate = str) -> tuple[str, ...]:
+    """Return the distinct entries of a list, such as that of `--exclude-tokens`."""
+    lines = read_lines(source, locate, LIST_BYTES) if source else []
+    return tuple(dict.fromkeys(filter(None, map(str.strip, lines))))
+
+
+def _strings(record: Record) -> Iterator[str]:
+    return (each.text for each in (*record.texts, *record.unread))
+
+
+def _only_column(source: str, records: Sequence[Record]) -> str | None:
+    """A list of single words holds no prose, so there any letters will do."""
+    read = (each for record in records for each in record.texts)
+    others = (each for record in records if not record.is_note for each in record.unread)
+    names = [*dict.fromkeys(each.field for each in read if each.text)]
+    names = names or [*dict.fromkeys(each.field for each in others if has_letters(each.text))]
+    if len(names) > 1:
+        message = f"{source}: the text could be in any of {listed(names)}; choose one by adding"
+        raise InputError("corpus-column-ambiguous", f"{message} it, as in #{names[0][:40]}")
+    return next(iter(names), None)
+
+
+def _source_pieces(source: str, locate: Locate) -> Iterator[_Piece]:
+    return chain.from_iterable(map(_checked, find_files(source, locate)))
+
+
+def _checked(file: CorpusFile, lookahead: int | None = None) -> Iterator[_Piece]:
+    """Read a file, and refuse it if no record has the column that the user named."""
+    others: dict[str, None] = {}
+    is_found = file.column is None
+    for piece in _pieces(file, lookahead):
+        is_found = is_found or isinstance(piece, bytes) or bool(piece.texts)
+        if not is_found and isinstance(piece, Record) and not piece.is_note:
+            others |= dict.fromkeys(each.field for each in piece.unread if len(others) < 9)
+        yield piece
+    if others and not is_found:
+        raise file.no_such_column([*others])
 
 
 def read_parallel(sources: tuple[str, str], locate: Locate = str) -> list[tuple[str, str]]:
@@ -101,7 +166,9 @@ def check_sources(sources: Sequence[str], locate: Locate = str) -> None:
 
     def has_text(piece: _Piece) -> bool:
         spend(b"\n")  # Parquet's records come from no chunk.
-        return bool(as_lines(piece).strip())
+        if isinstance(piece, bytes):
+            return bool(piece.strip())
+        return not piece.is_note and any(map(has_letters, _strings(piece)))
 
     for source in dict.fromkeys(sources):
         if source.startswith(HUB_PREFIX):
@@ -109,8 +176,13 @@ def check_sources(sources: Sequence[str], locate: Locate = str) -> None:
             continue
         files = [replace(file, on_read=spend) for file in find_files(source, locate)]
         with suppress(_ReadEnoughError):
-            pieces = (piece for file in files for piece in _pieces(file, SAMPLE_RECORDS))
-            if left > 0 and not any(map(has_text, pieces)):
+            pieces = chain.from_iterable(_checked(file, _TRIAL_RECORDS) for file in files)
+            is_filled = False
+            for number, piece in enumerate(pieces if left > 0 else ()):
+                is_filled = has_text(piece) or is_filled
+                if is_filled and (number >= _TRIAL_RECORDS or isinstance(piece, bytes)):
+                    break
+            if left > 0 and not is_filled:
                 raise InputError("corpus-empty", f"{source} holds no text; give a source that does")
 
 
@@ -119,7 +191,7 @@ def as_lines(piece: _Piece, counts: RecordCounts | None = None) -> bytes:
         counts.add(piece)
     if isinstance(piece, bytes):
         return piece
-    return normalize_lines("\n".join(["", *piece, ""]).encode())[1:]
+    return normalize_lines("\n".join(["", *(each.text for each in piece.texts), ""]).encode())[1:]
 
 
 def join_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -149,16 +221,20 @@ def _pieces(file: CorpusFile, lookahead: int | None = None) -> Iterable[_Piece]:
             return False
         return True
 
+    if file.is_in_folder and (mimetypes.guess_type(file.name)[0] or "").startswith(_MEDIA):
+        return [Record.note(f"pictures, sound or video (*{PurePath(file.name).suffix})")]
     suffix = match[1] if (match := _SUFFIX.search(file.name.lower())) else ""
     head, stored = _peek(decompress(file))
     if head.startswith(b"PAR1\x15") or (suffix == "parquet" and head):
-        return _parquet_texts(file)
+        return _parquet_records(file)
     head, chunks = _peek(to_utf8(file, stored))
+    if _SUBTITLES.match(head):
+        return _cues(file, chunks)
     is_txt = suffix == "txt" and file.column is None
     if (suffix in ("json", "jsonl", "ndjson") or JSON_START.match(head)) and (
-        not is_txt or parses(lambda text: json_entries(file, head, text))
+        not is_txt or parses(lambda text: json_records(file, head, text))
     ):
-        return json_texts(file, head, chunks)
+        return json_records(file, head, chunks)
     is_table = suffix in ("csv", "tsv", "tab", "psv") or file.column is not None
     sample = list(islice(split_lines([head]), 2000 if is_table else 60))
     tables = [DelimitedFile(file, sample, *dialect) for dialect in DIALECTS]
@@ -173,8 +249,8 @@ def _pieces(file: CorpusFile, lookahead: int | None = None) -> Iterable[_Piece]:
         del readings[0]  # Without a quote both read the same, which spares a trial.
     for table in readings:
         is_last = table is readings[-1] and not is_txt
-        if is_last or parses(partial(table.rows, min_cells=table.width if is_txt else 1)):
-            return table.texts(chunks)
+        if is_last or parses(partial(table.records, whole_rows=is_txt)):
+            return table.records(chunks)
     return line_blocks(file, chunks)
 
 
@@ -183,14 +259,26 @@ def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return first, chain([first] if first else [], chunks)
 
 
-def _parquet_texts(file: CorpusFile) -> Iterator[list[str]]:
-    from tokmend.corpus.parquet_text import parquet_texts
+def _cues(file: CorpusFile, chunks: Iterable[bytes]) -> Iterator[Record]:
+    import pysubs2
+
+    data = bytearray()
+    for chunk in chunks:
+        if len(data := data + chunk) > MAX_LINE_BYTES // 4:
+            raise file.error("corpus-too-large", "this is too large for subtitles; split it")
+    kind = "vtt" if data.lstrip().startswith(b"WEBVTT") else "srt"
+    for cue in pysubs2.SSAFile.from_string(data.decode(), kind):
+        yield Record([Text(cue.plaintext, "")])
+
+
+def _parquet_records(file: CorpusFile) -> Iterator[Record]:
+    from tokmend.corpus.parquet_text import parquet_records
 
     with file.open() as stored:
         if stored.read(4) == b"PAR1":
-            yield from parquet_texts(file, stored)
+            yield from parquet_records(file, stored)
             return
     # Parquet is read from its end, which a compressed stream cannot seek to.
     with tempfile.TemporaryFile() as expanded:
         expanded.writelines(decompress(file))
-        yield from parquet_texts(file, expanded)
+        yield from parquet_records(file, expanded)

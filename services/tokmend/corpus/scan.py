@@ -50,6 +50,11 @@ def _mix(value: Any) -> Any:
     return (value ^ (value >> 29)) & 0x7FFFFFFFFFFFFFFF
 
 
+@inlined
+def combined(so_far: Any, value: Any) -> Any:
+    return _mix(so_far * _FNV_PRIME + value)
+
+
 @kernel
 def _scan(text: Any, words: Any, passages: Any) -> tuple[int, int]:
     at = word_count = passage_count = 0
@@ -70,7 +75,7 @@ def _scan(text: Any, words: Any, passages: Any) -> tuple[int, int]:
             words[word_count, START], words[word_count, END] = start, at
             words[word_count, HASH] = word_hash
             word_count += 1
-            passage_hash = _mix(passage_hash * _FNV_PRIME + word_hash)
+            passage_hash = combined(passage_hash, word_hash)
         if blank or passage_hash % HELD_OUT_ONE_IN == 0:
             word_count = first_word
         if not blank:

@@ -26,7 +26,8 @@ def find_files(source: str, locate: Locate = str) -> list[CorpusFile]:
         found = map(_local_file, _local_paths(location))
     files, total_bytes = [], 0
     for file in found:
-        files.append(replace(file, name=shown(file.name), column=column))
+        is_in_folder = PurePath(file.name).name != PurePath(location).name
+        files.append(replace(file, name=shown(file.name), column=column, is_in_folder=is_in_folder))
         total_bytes += file.size_bytes
         if total_bytes > MAX_SOURCE_BYTES or len(files) > MAX_SOURCE_FILES:
             limit = f"{MAX_SOURCE_BYTES // 10**9} GB or {MAX_SOURCE_FILES:,} files"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tokmend.compiled import cores
 from tokmend.corpus.counts import SHARDS, Shard, gather
+from tokmend.corpus.repeats import Repeats
 from tokmend.corpus.sample import Sample
 from tokmend.corpus.scan import END, HASH, START, Scan, is_held_out, scan
 from tokmend.corpus.words import Words
@@ -25,6 +26,7 @@ class Split:
     """This is a shuffled sample of distinct training passages."""
     held_out: list[str]
     train_bytes: int
+    """The words of this much text were counted: each sentence once."""
     digest: str
     pruned: bool
 
@@ -35,23 +37,24 @@ def split_text(
     sample_bytes: int,
     threads: int | None = None,
     hashed: Callable[[bytes], None] = lambda _: None,
+    repeats: Repeats | None = None,
 ) -> Split:
-    """`hashed` is given what the digest is, so that one digest can span several splits."""
-    threads = threads or min(cores(), SHARDS)
+    """`hashed` is given what the digest is. It and `repeats` can span several splits."""
+    threads, repeats = threads or min(cores(), SHARDS), repeats or Repeats()
     shards = [Shard(number) for number in range(SHARDS)]
     train, held_out = Sample(sample_bytes), Sample(HELD_OUT_BYTES)
     digest, train_bytes = hashlib.sha256(), 0
     with ThreadPoolExecutor(threads) as pool:
-        for scans in _scan_ahead(iter(blocks), pool, threads):
+        for whole in _scan_ahead(iter(blocks), pool, threads):
+            scans = [repeats.removed(each) for each in whole]
             counting = [pool.submit(shard.add, scans) for shard in shards]
             for each in scans:
                 held = is_held_out(each.passages)
-                learned = each.passages[~held]
-                _offer(train, each.block, learned)
+                _offer(train, each.block, each.passages[~held])
                 _offer(held_out, each.block, each.passages[held])
                 digest.update(hashes := each.passages[:, HASH].astype("<i8").tobytes())
                 hashed(hashes)
-                train_bytes += int((learned[:, END] - learned[:, START]).sum())
+                train_bytes += int(each.words[:, END].sum() - each.words[:, START].sum())
             for task in counting:
                 task.result()
     words, pruned = gather(shards)

@@ -1,4 +1,4 @@
-"""The `csv` module parses a table. This module finds its header and the text's column."""
+"""The `csv` module parses a table. This module finds its header, which names each row's fields."""
 
 import csv
 import re
@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from tokmend.corpus.columns import TEXT_NAMES, choose_column, column_texts, is_prose, normal_name
+from tokmend.corpus import roles
 from tokmend.corpus.decode import line_blocks, split_lines
 from tokmend.corpus.file import MAX_LINE_BYTES, CorpusFile
+from tokmend.corpus.records import TEXT_NAMES, Record, is_prose, normal_name
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -46,33 +47,26 @@ class DelimitedFile:
 
     def has_named_prose(self) -> bool:
         cells = zip(*filter(None, self._sample[self._top :]), strict=False)
-        return any(normal_name(name) in TEXT_NAMES and is_prose(rest) for name, *rest in cells)
+        return any(normal_name(name) in TEXT_NAMES and _is_prose(rest) for name, *rest in cells)
 
-    def texts(self, chunks: Iterable[bytes]) -> Iterator[list[str]]:
-        names = self._names()
-        body = self._sample[self._top + bool(self._header) :]
-        cells = (
-            field for row in [[""] * self.width, *body] for field in zip(names, row, strict=False)
-        )
-        column = choose_column(self.file, cells)
-        rows = self.rows(chunks, min_cells=names.index(column) + 1)
-        records = ((line, list(zip(names, row, strict=False))) for line, row in rows)
-        return column_texts(self.file, records, column)
-
-    def rows(self, chunks: Iterable[bytes], *, min_cells: int) -> Iterator[tuple[int, Row]]:
-        """Yield each row under the header, with the line that it starts on."""
+    def records(self, chunks: Iterable[bytes], *, whole_rows: bool = False) -> Iterator[Record]:
+        """Yield each row under its header. Exports that were joined each keep their own."""
         reader = self._reader(split_lines(line_blocks(self.file, chunks)), strict=True)
-        line = 1
+        header, line = self._header or [""] * self.width, 1
+        names = self._names(header)
         try:
             for index, row in enumerate(reader):
-                is_blank = self.width > 1 and row in ([], [""])
-                if index < self._top or row in (self._header, ["```"]) or is_blank:
+                if index < self._top:
+                    yield from [Record.note("the lines above the header")] * any(map(is_prose, row))
+                elif self._header and _is_header(row, header):
+                    header, names = row, self._names(row)
+                elif row == ["```"] or (len(names) > 1 and row in ([], [""])):
                     pass
-                elif not any(row) or (len(row) >= min_cells and not any(row[self.width :])):
-                    yield line, row
-                elif not row[0].startswith("#"):
+                elif not any(row) or _fits(row, names, whole_rows):
+                    yield self.file.record(dict(zip(names, row, strict=False)), line)
+                else:
                     problem = (
-                        f"the row has {len(row)} cells where the table has {self.width}; "
+                        f"the row has {len(row)} cells where the table has {len(names)}; "
                         f"put quotes around text that holds {self.delimiter!r} or a line break"
                     )
                     raise self.file.error("corpus-malformed", problem, line)
@@ -88,9 +82,9 @@ class DelimitedFile:
             lines, delimiter=self.delimiter, quotechar=quote, skipinitialspace=True, strict=strict
         )
 
-    def _names(self) -> list[str]:
+    def _names(self, header: Row) -> list[str]:
         """Columns go by number where they have no name, or a repeated one, or the user asks so."""
-        names, chosen = [*map(normal_name, self._header or [""] * self.width)], self.file.column
+        names, chosen = [*map(normal_name, header)], self.file.column
         by_number = chosen and chosen.isdigit() and chosen not in names
         return [
             name if name and names.count(name) == 1 and not by_number else str(number)
@@ -98,20 +92,52 @@ class DelimitedFile:
         ]
 
 
+def _is_header(row: Row, last: Row) -> bool:
+    """Tell a header that repeats the last one, in any order or with other columns beside it."""
+    if {*map(_folded, row)}.isdisjoint(map(_folded, last)):
+        return False
+    names, known = {*map(normal_name, row)}, {*map(normal_name, last)}
+    shared = names & known - {""}
+    is_alike = len(shared) > 1 or any(map(_is_known, shared))
+    return names == known or (is_alike and all(map(_LABEL.fullmatch, filter(None, row))))
+
+
+def _folded(cell: str) -> str:
+    return cell[:100].strip().lower()
+
+
+def _fits(row: Row, names: list[str], whole: bool) -> bool:
+    """A row may leave out the cells after its text."""
+    if len(row) >= len(names):
+        return not any(row[len(names) :])
+    has_text = any(map(_is_known, names[: len(row)])) or any(map(is_prose, row[1:]))
+    return has_text and not whole and not any(map(_is_known, names[len(row) :]))
+
+
 def _named_row(file: CorpusFile, rows: list[Row]) -> int | None:
     """Find a header by a wanted name, unless other rows have it too, as with `article`."""
-    wanted = {normal_name(file.column)} if file.column and not file.column.isdigit() else TEXT_NAMES
+    chosen = normal_name(file.column.partition(".")[0]) if file.column else "0"
     named = [
         index
         for index, row in enumerate(rows)
         for at, cell in enumerate(row)
-        if len(cell) < 100 and normal_name(cell) in wanted
+        if len(cell) < 100
+        and (_is_known(cell) if chosen.isdigit() else normal_name(cell) == chosen)
         if not any(
             other[at : at + 1] == [cell] and other != row and any(other[1:]) for other in rows
         )
     ]
     # A title can be a name too, but it is narrower than the header.
     return max(named, key=lambda index: sum(map(bool, rows[index])), default=None)
+
+
+def _is_known(name: str) -> bool:
+    return normal_name(name) in (*TEXT_NAMES, "messages") or bool(roles.of_key(normal_name(name)))
+
+
+def _is_prose(cells: Iterable[str]) -> bool:
+    filled = [is_prose(cell[:200]) for cell in cells if cell.strip()]
+    return 2 * sum(filled) > len(filled)
 
 
 def _starts_with_labels(rows: list[Row]) -> bool:
@@ -121,6 +147,6 @@ def _starts_with_labels(rows: list[Row]) -> bool:
     for first, *rest in zip(*padded, strict=False):
         if rest and first and not _NUMBER.fullmatch(first):
             is_label = _LABEL.fullmatch(first) and not any(map(_LABEL.fullmatch, rest))
-            if (is_label and is_prose(rest)) or all(map(_NUMBER.fullmatch, rest)):
+            if (is_label and _is_prose(rest)) or all(map(_NUMBER.fullmatch, rest)):
                 return True
     return False

@@ -17,7 +17,7 @@ PUBLIC: dict[type[Record], str] = {
         stays_tied""",
     text.TextUsed: """kind sources digest train_bytes held_out_bytes held_out_from records_read
         records_passed_over chats corpus_digests notes""",
-    text.ChatsRead: "count turns",
+    text.ChatsRead: "count conversations turns",
     tokenizer.Diagnosis: """format_version source family scripts language languages measured_on
         estimate characters tokens floor_tokens repaired_floor_tokens english_tokens premium
         premium_estimate pattern_share vocabulary_share characters_per_token byte_fallback_share
@@ -61,9 +61,10 @@ PUBLIC: dict[type[Record], str] = {
 
 PRIVATE: dict[type[Record], str] = {
     JobRequest: "price monthly_tokens",
+    text.TextUsed: "left_unread",
     text.ChatsRead: "fields",
     tokenizer.ForecastPoint: "cost_per_1000_pages monthly_saving",
-    tokenizer.Rebuild: "names_and_numbers",
+    tokenizer.Rebuild: "names_and_numbers names_left_out",
     quality.Evaluation: "samples answers",
 }
 """These are published with their defaults. A test fails on a field that is in neither list."""

@@ -51,10 +51,11 @@ def _quoting_only(report: Report, is_public: Callable[..., bool]) -> Report:
     findings = tuple(
         f if is_public(f.example.text) else without_example(f) for f in diagnosis.findings
     )
-    examples = {
+    examples: dict[str, object] = {
         name: tuple(example for example in getattr(rebuild, name) if is_public(example.text))
         for name in ("examples_before", "examples_after")
     }
+    examples["names_left_out"] = tuple(filter(is_public, rebuild.names_left_out))
     parts: dict[str, object] = {
         "diagnosis": diagnosis.model_copy(update={"findings": findings}),
         "rebuild": rebuild.model_copy(update=examples),

@@ -9,6 +9,8 @@ TextKind = Literal["corpus", "fineweb-2", "lexicon"]
 
 class ChatsRead(Record):
     count: int
+    conversations: int | None = None
+    """The sampled records are of this many, since a log may repeat one in each request."""
     fields: tuple[str, ...] = ()
     turns: dict[str, int]
     """Each role has this many turns with text."""
@@ -27,6 +29,8 @@ class TextUsed(Record):
     records_passed_over: int | None = None
     """This many more had no text in the column that was read."""
     chats: ChatsRead | None = None
+    left_unread: tuple[str, ...] = ()
+    """These fields and files hold what was not read, the largest first."""
     corpus_digests: tuple[str, ...] = ()
     """Each source of a corpus has its own digest too."""
     notes: tuple[str, ...] = ()

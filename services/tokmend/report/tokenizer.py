@@ -204,7 +204,9 @@ class Rebuild(Record):
     corpora: tuple[CorpusCounts, ...] = ()
     """A corpus of several sources has one row for each."""
     names_and_numbers: tuple[str, ...] = ()
-    """These tokens from chats look private. Only their count is published."""
+    """A stored repair has these tokens that look private. A new one leaves them out."""
+    names_left_out: tuple[str, ...] = ()
+    """These words of the chats got no token, since they look like names or numbers."""
     remaining_findings: tuple[FindingCode, ...] = ()
     """The repaired tokenizer still shows these defects on the measured text."""
     notes: tuple[str, ...] = ()

@@ -36,6 +36,7 @@ _TEXT_KINDS: dict[TextKind, str] = {
     "lexicon": "a weighted lexicon, which is not running text",
 }
 _MATCHED: dict[ControlMatch, str] = {"time": "long", "steps": "many steps", "bytes": "many bytes"}
+_MOST_NAMES = 40
 _NOT_REPRODUCED = {"hold", "force_push"}
 
 
@@ -67,11 +68,25 @@ def text_notices(diagnosis: Diagnosis) -> list[str]:
     return [*found, advice.message] if advice.action == "too-little-text" else found
 
 
-def names_and_numbers(rebuild: Rebuild) -> str:
+def private_notes(report: Report) -> list[str]:
+    """Say what was left out. It is only for the user, and a public report has none of it."""
+    text, rebuild, found = report.diagnosis.text, report.rebuild, []
+    if text and text.left_unread:
+        found.append(_left_unread(text))
+    if names := ", ".join(rebuild.names_left_out[:_MOST_NAMES]):
+        found.append(
+            f"These words of the chats look like names or numbers, so they got no token: {names}. "
+            "To give one a token, list it in a file for --include-tokens."
+        )
+    if names := ", ".join(rebuild.names_and_numbers):
+        found.append(f"Anyone can read these tokens, which look like names or numbers: {names}.")
+    return found
+
+
+def _left_unread(text: TextUsed) -> str:
     return (
-        "These new tokens from the chats look like names or numbers, and anyone who has the "
-        f"tokenizer can read them: {', '.join(rebuild.names_and_numbers)}. To keep one out, "
-        "list it in a file for --exclude-tokens."
+        f"Left unread, as labels, copies or notes beside the text: {', '.join(text.left_unread)}. "
+        "To read a field, give its file once more as FILE#FIELD."
     )
 
 
@@ -188,7 +203,10 @@ def text_used(text: TextUsed) -> str:
     if chats := text.chats:
         turns = ", ".join(f"{count:,} {role}" for role, count in chats.turns.items())
         where = f" in {', '.join(chats.fields)}" if chats.fields else ""
-        records += f"They hold {chats.count:,} chats{where}. Turns: {turns}. "
+        of = f", from {chats.conversations:,} conversations" if chats.conversations else ""
+        records += f"They hold {chats.count:,} chats{where}{of}. Turns: {turns}. "
+    if text.left_unread:
+        records += f"{_left_unread(text)} "
     return (
         f"Learned from {figures.size(text.train_bytes)} of {_TEXT_KINDS[text.kind]} "
         f"({sources}). {records}{held_out}"

@@ -44,7 +44,7 @@ def diagnose(workspace: Workspace) -> None:
     if inputs.text and not is_plain_bytes(inputs.original):
         progress("learning merges", 0.4)
         learned = learn(
-            inputs.original, inputs.target, inputs.words, request, inputs.excluded, inputs.corpora
+            inputs.original, inputs.target, inputs.words, request, inputs.excluded, inputs.text
         )
         curve = size_curve(inputs.original, learned, inputs.eval_text, request)
     progress("measuring", 0.7)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tokmend import filenames
 from tokmend.collector import collector_paused
-from tokmend.corpus.read import read_lines
+from tokmend.corpus.read import read_entries
 from tokmend.progress import Progress
 from tokmend.proof.card import card_is_true
 from tokmend.proof.checks import not_applicable, require_kept
@@ -41,9 +41,7 @@ def publish(workspace: Workspace) -> None:
             assemble,
             source_files=fetch_small_files(artifacts.diagnosis.source),
             tokenizer=tokenizer,
-            excluded=read_lines(request.exclude_tokens, workspace.locate)
-            if request.exclude_tokens
-            else (),
+            excluded=read_entries(request.exclude_tokens, workspace.locate),
             checkpoint=workspace.artifacts("calibrate") / filenames.CHECKPOINT
             if has_weights
             else None,

@@ -12,6 +12,8 @@ from tokmend.scripts.target import Target
 _WORTH_A_REPAIR = {"marks-split", "sparse-vocabulary", "byte-fallback", "unknown-tokens"}
 _LEAST_SAVING = 0.05
 LEAST_TEXT_BYTES = 30_000
+_LEAST_CHATS = 50
+"""A token must stand in ten conversations, so few words of fewer than this get one."""
 _SAMPLED_BYTES = 500_000
 """Only a sample of a larger text is at hand, so its part in the target cannot be summed."""
 
@@ -50,17 +52,22 @@ def recommend(
 
 def too_little(text: Text, target: Target) -> Recommendation | None:
     """A few sentences save little whatever the tokenizer, so they cannot show that it is sound."""
+    if all(each.has_chats for each in text.corpora) and len(text.conversations) < _LEAST_CHATS:
+        count = len(text.conversations)
+        return _too_little(f"{count} conversations, where {_LEAST_CHATS} or more are needed")
     own = size(text.split.held_out)
     for passage in filter(target.occurs_in, text.split.train):
         if (own := own + len(passage.encode())) >= LEAST_TEXT_BYTES:
             return None
     if own >= LEAST_TEXT_BYTES or size(text.split.train) >= _SAMPLED_BYTES:
         return None
-    return Recommendation(
-        action="too-little-text",
-        message=f"There is too little text to tell: {figures.size(own)} of {target.title}, where "
-        f"{figures.size(LEAST_TEXT_BYTES)} or more is needed. Give more, or leave the corpus out.",
-    )
+    needed = figures.size(LEAST_TEXT_BYTES)
+    return _too_little(f"{figures.size(own)} of {target.title}, where {needed} or more is needed")
+
+
+def _too_little(amount: str) -> Recommendation:
+    message = f"There is too little text to tell: {amount}. Give more, or leave the corpus out."
+    return Recommendation(action="too-little-text", message=message)
 
 
 def _nothing(message: str) -> Recommendation:

@@ -7,7 +7,7 @@ from functools import cached_property
 from tokmend.corpus import prepare
 from tokmend.corpus.mix import Corpus
 from tokmend.corpus.prepare import Text
-from tokmend.corpus.read import read_lines, read_parallel
+from tokmend.corpus.read import read_entries, read_parallel
 from tokmend.corpus.words import Words
 from tokmend.errors import InputError
 from tokmend.progress import Progress
@@ -101,18 +101,13 @@ def gather_inputs(
         target=target,
         language=language,
         text=text,
-        excluded=_entries(request.exclude_tokens, locate),
-        included=_entries(request.include_tokens, locate),
+        excluded=read_entries(request.exclude_tokens, locate),
+        included=read_entries(request.include_tokens, locate),
         eval_text=_eval_text(
             parallel, text, (language and language.sample) or target.sample, target
         ),
         ranking=ranking,
     )
-
-
-def _entries(source: str | None, locate: Callable[[str], str]) -> tuple[str, ...]:
-    lines = read_lines(source, locate) if source else []
-    return tuple(dict.fromkeys(filter(None, map(str.strip, lines))))
 
 
 def _read_parallel(

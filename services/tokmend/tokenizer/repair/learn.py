@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import regex
 
 from tokmend.collector import collector_paused
-from tokmend.corpus.mix import Corpus
+from tokmend.corpus.prepare import Text
 from tokmend.corpus.words import Words
 from tokmend.errors import InputError
 from tokmend.request import JobOptions
@@ -20,7 +20,7 @@ from tokmend.tokenizer.format.rule import TokenRule
 from tokmend.tokenizer.repair.bpe import MergeSearch
 from tokmend.tokenizer.repair.characters import ESSENTIAL, missing_characters
 from tokmend.tokenizer.repair.plan import Addition, Plan, Revival, apply_plan
-from tokmend.tokenizer.repair.private import LEAST_CHATS
+from tokmend.tokenizer.repair.private import LEAST_CONVERSATIONS, Names
 from tokmend.tokenizer.repair.revival import revive_at_new_ids, revive_in_place
 from tokmend.tokenizer.repair.symbols import Segmenter, Segments
 from tokmend.tokenizer.repair.uses import LearnedMerges
@@ -47,9 +47,9 @@ def learn(
     words: Words,
     options: JobOptions,
     excluded: Sequence[str] = (),
-    corpora: Sequence[Corpus] = (),
+    text: Text | None = None,
 ) -> LearnedPlan:
-    """`corpora` are the sources of `words`. A token from their chats must stand in many."""
+    """`words` are of `text`. A token from its chats must stand in many, and be no name."""
     file = with_pattern(original, target, words, options)
     plan = _revive(file, target, words, options)
     if options.regex != "keep" and (kept := keeping_marks(original, target)) is not original:
@@ -68,7 +68,8 @@ def learn(
     if plan.recyclable is not None:
         most = len(plan.recyclable) - len(plan.revival.characters)
     usable = {*base.vocab, *(character.token for character in characters)}
-    allowed = _MergeFilter(original, rule, usable, excluded)
+    names = Names(text.conversations if text else ())
+    allowed = _MergeFilter(original, rule, usable, excluded, names)
     learned = LearnedMerges(segmenter, {})
     merges = list(_merges(base, learned, segments, allowed, most))
     counts = segmenter.counts(segments)
@@ -78,11 +79,12 @@ def learn(
         characters = _unweighted(characters, uses, scale)
         merges = [each for each in _unweighted(merges, uses, scale) if each.uses >= LEAST_USES]
         counts = true_counts
-    if any(corpus.chats for corpus in corpora):
-        merges = _in_many_chats(merges, learned, corpora)
+    if text and text.conversations:
+        merges = _in_many_conversations(merges, learned, text, names)
     # No merge gains more than its parts do, and the sort is stable, so parts stay in front.
     additions = sorted([*characters, *merges], key=lambda addition: -addition.gain)[:most]
-    fields = {"additions": tuple(additions), "counts": dict(counts)}
+    left_out = tuple(sorted(filter(target.occurs_in, names.words | names.numbers)))
+    fields = {"additions": tuple(additions), "counts": dict(counts), "names_left_out": left_out}
     return LearnedPlan(plan.model_copy(update=fields), segmenter)
 
 
@@ -94,16 +96,16 @@ def _unweighted(additions: Sequence[Addition], uses: Counter[str], scale: float)
     ]
 
 
-def _in_many_chats(
-    merges: Sequence[Addition], learned: LearnedMerges, corpora: Sequence[Corpus]
+def _in_many_conversations(
+    merges: Sequence[Addition], learned: LearnedMerges, text: Text, names: Names
 ) -> list[Addition]:
-    chats = learned.records([chat for corpus in corpora for chat in corpus.chats], LEAST_CHATS)
-    groups = (group for each in corpora if not each.chats for group in each.split.words.groups)
-    elsewhere = learned.uses(Words(tuple(groups)))
+    said = learned.records([*map(names.removed, text.conversations)], LEAST_CONVERSATIONS)
+    others = (each for each in text.corpora if not each.has_chats)
+    elsewhere = learned.uses(Words(tuple(g for each in others for g in each.split.words.groups)))
     return [
         merge
         for merge in merges
-        if chats[merge.token] >= LEAST_CHATS or elsewhere[merge.token] >= LEAST_USES
+        if said[merge.token] >= LEAST_CONVERSATIONS or elsewhere[merge.token] >= LEAST_USES
     ]
 
 
@@ -140,9 +142,15 @@ class _MergeFilter:
     """This decides which merges may be made."""
 
     def __init__(
-        self, original: TokenizerFile, rule: TokenRule, usable: set[str], excluded: Sequence[str]
+        self,
+        original: TokenizerFile,
+        rule: TokenRule,
+        usable: set[str],
+        excluded: Sequence[str],
+        names: Names,
     ) -> None:
         self._original, self._rule, self._usable = original, rule, usable
+        self._names = names
         entries = (regex.escape(entry.encode()) for entry in excluded)
         self._excluded = regex.compile(b"|".join(entries) or b"(?!)")
 
@@ -156,6 +164,8 @@ class _MergeFilter:
         if len(data) > LONGEST_TOKEN_BYTES or not self._rule.allows(data):
             return False
         if self._excluded.search(data) or not self._rule.can_stand_alone(data):
+            return False
+        if self._names.is_private(data):
             return False
         self._usable.add(token)
         return True

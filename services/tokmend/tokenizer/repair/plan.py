@@ -41,6 +41,7 @@ class Plan(Record):
     """These count the tokens of the training text before any merge is added."""
     scores: dict[str, float] = {}
     """A plan that is read back from a Unigram repair has its pieces' scores."""
+    names_left_out: tuple[str, ...] = ()
 
     def counts_with(self, additions: Iterable[Addition]) -> Counter[str]:
         counts = Counter(self.counts)

@@ -1,40 +1,55 @@
 """Tokens that are learned from chats can give away what was said in them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import regex
 
-from tokmend.tokenizer.format.file import TokenizerFile
-
-LEAST_CHATS = 10
+LEAST_CONVERSATIONS = 10
 """A token that only chats hold must stand in this many."""
 
 _WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]{2,}")
-_NUMBER = regex.compile(r"\p{Nd}{3}")
-_MOSTLY, _LEAST_PAIRS, _BOILERPLATE_SHARE = 0.8, 3, 0.25
-_CHATS_READ = 20_000
+_NUMBER = regex.compile(r"\p{Nd}{3,}")
+_MOSTLY, _SHORTEST_STEM = 0.8, 4
+_CONVERSATIONS_READ = 20_000
 
 
-def names_and_numbers(
-    file: TokenizerFile, tokens: Iterable[str], chats: Sequence[str]
-) -> tuple[str, ...]:
-    """Pick the tokens that hold a number, or are a word that the chats use like a name."""
-    names = _names(chats[:_CHATS_READ])
-    texts = {token: file.to_bytes(token).decode(errors="replace").strip() for token in tokens}
-    return tuple(token for token, text in texts.items() if text in names or _NUMBER.search(text))
+class Names:
+    """The words that conversations use like names, and their numbers of three digits or more."""
+
+    def __init__(self, conversations: Sequence[str]) -> None:
+        self._has_chats = bool(conversations)
+        self.words = _names(conversations[:_CONVERSATIONS_READ])
+        numbers = Counter(n for text in conversations for n in set(_NUMBER.findall(text)))
+        self.numbers = {n for n, count in numbers.items() if count >= LEAST_CONVERSATIONS}
+
+    def is_private(self, token: bytes) -> bool:
+        text = token.decode(errors="ignore").strip() if self._has_chats else ""
+        return text in self.words or bool(_NUMBER.search(text))
+
+    def removed(self, conversation: str) -> str:
+        """Take the names out, with any endings, so that no token spells most of one either."""
+
+        def unless_a_name(found: regex.Match[str]) -> str:
+            word = found[0]
+            stems = (word[:end] for end in range(_SHORTEST_STEM, min(len(word), 30)))
+            return "\n" if word in self.words or not self.words.isdisjoint(stems) else word
+
+        return _WORD.sub(unless_a_name, conversation) if self.words else conversation
 
 
-def _names(chats: Sequence[str]) -> set[str]:
-    """A name has a capital, or, in any script, is two words that are seldom seen apart."""
+def _names(conversations: Sequence[str]) -> set[str]:
+    """A name has a capital, or, in any script, is seldom seen apart from the words beside it."""
     words: Counter[str] = Counter()
     pairs: Counter[tuple[str, str]] = Counter()
-    for chat in map(_WORD.findall, chats):
-        words.update(set(chat))
-        pairs.update(set(pairwise(chat)))
+    for text in conversations:
+        lines = [_WORD.findall(line) for line in text.split("\n")]
+        words.update({word for line in lines for word in line})
+        pairs.update({pair for line in lines for pair in pairwise(line)})
     names = {word for word in words if word.istitle() and word.lower() not in words}
-    for pair, count in pairs.items():
-        if count >= max(_LEAST_PAIRS, _MOSTLY * max(map(words.__getitem__, pair))):
-            names.update(pair)
-    return {name for name in names if words[name] <= _BOILERPLATE_SHARE * len(chats)}
+    bound = [(pair, count / _MOSTLY) for pair, count in pairs.items() if count > 2]
+    followed = {first for (first, _), most in bound if words[first] <= most}
+    names |= followed & {second for (_, second), most in bound if words[second] <= most}
+    names.update(*(pair for pair, most in bound if max(map(words.__getitem__, pair)) <= most))
+    return {name for name in names if words[name] >= LEAST_CONVERSATIONS}

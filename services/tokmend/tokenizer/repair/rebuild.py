@@ -166,11 +166,12 @@ def describe(repair: Repair, *, other_scripts_changed: Sequence[str]) -> Rebuild
         more_neighbours=unestimated,
         corpora=tuple(count_corpus(old, new, corpus) for corpus in recipe.corpora),
         names_and_numbers=names,
+        names_left_out=recipe.plan.names_left_out,
         other_scripts_changed=tuple(other_scripts_changed),
         remaining_findings=remaining(
             Evidence(new, recipe.target, eval_text.lines, Words(()), after)
         ),
-        notes=tuple(_notes(repair, len(names))),
+        notes=tuple(_notes(repair)),
     )
 
 
@@ -185,7 +186,7 @@ def _all_text(repair: Repair, before: int, after: int) -> TokenCounts | None:
     )
 
 
-def _notes(repair: Repair, private: int) -> Iterator[str]:
+def _notes(repair: Repair) -> Iterator[str]:
     old, new, recipe = repair.original, repair.file, repair.recipe
     if dropped := len(recipe.additions) - len(repair.additions):
         yield f"{dropped:,} learned tokens were left out, because no text produced them."
@@ -199,8 +200,5 @@ def _notes(repair: Repair, private: int) -> Iterator[str]:
         )
     if terms := len({token.strip() for token in added if len(token) > 1}):
         yield f"{terms:,} of the request's terms are added tokens, which match inside words too."
-    if private:
-        yield (
-            f"{private:,} tokens from the chats look like names or numbers. The job's result "
-            "lists them, and --exclude-tokens keeps them out."
-        )
+    if names := len(recipe.plan.names_left_out):
+        yield f"{names:,} words of the chats got no token, since they look like names or numbers."

@@ -20,7 +20,6 @@ from tokmend.tokenizer.format import specials
 from tokmend.tokenizer.format.original import specials_in_use
 from tokmend.tokenizer.repair.languages import HeldOutCorpus, learned_samples
 from tokmend.tokenizer.repair.plan import Addition, Plan
-from tokmend.tokenizer.repair.private import names_and_numbers
 from tokmend.tokenizer.repair.sizes import chosen_size
 from tokmend.tokenizer.repair.terms import required_additions
 
@@ -46,6 +45,7 @@ class Recipe(Record):
     learned_samples: tuple[str, ...] = ()
     """The built-in samples of these languages were learned from."""
     names_and_numbers: tuple[str, ...] = ()
+    """A stored recipe has these tokens that look private. A new plan leaves them out."""
     inherited: tuple[NewToken, ...] = ()
     """The original is itself a repair without weights, and these ids of it have no rows yet."""
 
@@ -54,8 +54,8 @@ class Recipe(Record):
         request, file = inputs.request, inputs.original
         assert inputs.text is not None
         plan = plan.model_copy(update={"additions": plan.additions[: chosen_size(plan, request)]})
-        chats = [chat for corpus in inputs.corpora for chat in corpus.chats]
-        tokens = [addition.token for addition in plan.additions]
+        unlisted = (n for n in plan.names_left_out if not any(n in t for t in inputs.included))
+        plan = plan.model_copy(update={"names_left_out": tuple(unlisted)})
         return cls(
             script=request.script,
             language=request.language,
@@ -69,7 +69,6 @@ class Recipe(Record):
             required=required_additions(file, plan, inputs.target, inputs.included),
             corpora=held_out_corpora(inputs),
             learned_samples=learned_samples(inputs.target, inputs.words),
-            names_and_numbers=names_and_numbers(file, tokens, chats) if chats else (),
             inherited=_inherited(inputs.source),
         )
 
