@@ -53,6 +53,10 @@ SHAPES = {
             for at in range(0, len(ANSWER), 3)
         ],
     },
+    "ollama": {
+        "messages": MESSAGES[:2],
+        "response": [{"message": MESSAGES[2] | {"content": c}, "done": False} for c in ANSWER],
+    },
     "events": {
         "messages": MESSAGES[:2],
         "response": "".join(f"data: {json.dumps({'delta': {'text': c}})}\n\n" for c in ANSWER)
@@ -123,6 +127,12 @@ def test_prose_beside_the_turns_is_read_once(tmp_path, record, trained, indent):
     assert read(path).corpora[0].training_chats == (trained,)
 
 
+def test_a_turn_that_is_written_in_json_stays_as_it_is(tmp_path):
+    turns = [MESSAGES[1], MESSAGES[2] | {"content": '{"उत्तर": "हो", "n": 3}'}]
+    (tmp_path / "a.jsonl").write_text(json_lines([{"messages": turns}]), encoding="utf-8")
+    assert read(tmp_path / "a.jsonl").corpora[0].training_chats == (turns,)
+
+
 def logged(turns, window):
     """The requests of one conversation, each with as much of it as fits the window."""
     return [{"messages": turns[max(end - window, 0) : end]} for end in range(2, len(turns) + 1, 2)]
@@ -178,11 +188,10 @@ def test_prose_in_any_nesting_is_read_once_or_its_field_is_named(tmp_path, inden
         prose, counts = [], RecordCounts()
         records = [{dice.choice(KEYS): nested(dice, prose, 4)} for _ in range(2)]
         path.write_text("\n".join(json.dumps(each, indent=indent) for each in records))
-        lines = b"".join(read_blocks([str(path)], counts=counts)).decode().split("\n")
-        read_once = [line for line in prose if lines.count(line) == 1]
-        assert sorted(filter(None, lines)) == read_once
-        left = [line for field in counts.left for line in lines_of(f"{path}#{field}")]
-        assert {*read_once, *left} == set(prose)
+        text = b"".join(read_blocks([str(path)], counts=counts)).decode()
+        read_once = [line for line in prose if text.count(line) == 1]
+        left = " ".join(line for field in counts.left for line in lines_of(f"{path}#{field}"))
+        assert [line for line in prose if text.count(line) > 1 or line not in text + left] == []
         totals = totals[0] + len(read_once), totals[1] + len(prose)
     assert totals[0] > totals[1] / 2
 

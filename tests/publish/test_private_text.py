@@ -52,7 +52,7 @@ def test_an_excluded_name_is_in_no_file_of_the_repair(repair, tmp_path):
     repair(exclude_tokens=str(tmp_path / "names.txt"), tokenizer_only=True)
     files = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
     assert {"README.md", "report.json", "report.html", "new_tokens.json"} <= files.keys()
-    assert [name for name, data in files.items() if NAME.encode() in data] == []
+    assert [name for name, data in files.items() if NAME[:4].encode() in data] == []
 
 
 def test_an_excluded_term_is_in_no_error(repair, tmp_path):

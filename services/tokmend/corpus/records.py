@@ -23,9 +23,10 @@ DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits[:30]), parse_floa
 
 _LABEL = re.compile(
     r"(^|[._])(id|(user|file)?name|author|email|phone|address|url|path|date|time|model|error|type"
-    r"|key|token|signature|header|meta(data)?)s?(\.|$)|(^|\.)(role|from|speaker|sender)$"
+    r"|key|token|status|at|timestamp|signature|header|meta(data)?)s?(\.|$)|(^|\.)(role|from|speaker|sender)$"
 )
 _EMBEDDED = re.compile(r'\s*(\{\s*"|\[\s*[\[{"]|(data|event):)')
+_ENCODED = re.compile(r'\\u|"(role|choices|delta|output)"')
 _EVENT_DATA = re.compile(r"^data: *(\{.*)", re.MULTILINE)
 _LETTER = re.compile(r"[^\W\d_]")
 _TURNS_SOUGHT = 100
@@ -143,6 +144,8 @@ class _Walk:
     def _add_string(self, text: str, field: str, role: str, depth: int) -> None:
         if role and roles.is_chunk(field, role):
             self._has_chunks = True
+        elif role in roles.PAIR and field.endswith("content") and not _ENCODED.search(text):
+            pass  # A turn that is written in JSON is what the model reads.
         elif _EMBEDDED.match(text) and (inner := _parsed(text)) is not None:
             self.add(inner, field, role, depth + 1)
             return
@@ -154,6 +157,8 @@ class _Walk:
         if stated and role not in roles.ASIDES:
             role, self._turn = stated, self._turn + 1
             self.strings.append(Text("", nested_name(field, "content"), role, self._turn))
+        if depth and isinstance(fields.get("done"), bool):  # Ollama's streams have no `delta`.
+            field = nested_name(field, "chunk")
         for key, name, own_role in _layout(field, tuple(fields)):
             if roles.names_conversation(name) and fields[key] not in (None, ""):
                 self.conversation = self.conversation or str(fields[key])

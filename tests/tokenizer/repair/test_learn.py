@@ -94,7 +94,8 @@ def test_the_default_size_grows_with_the_text(tmp_path):
 
 def test_no_token_is_only_a_step_on_the_way_to_a_joiner(tmp_path):
     original, word = tiny(tmp_path), "गर्\u200dयो"
-    repaired = learned(original, DEVANAGARI, words_in(f"x {word} गर्\u200cयो\n" * 50 + "क\n"))
+    text = "".join(f"{number} {word} गर्\u200cयो\n" for number in range(50))
+    repaired = learned(original, DEVANAGARI, words_in(f"{text}क\n"))
     assert not unreachable(repaired, repaired.ids.keys() - original.ids.keys(), DEVANAGARI)
     assert repaired.count([f" {word}"]) == 1
 

@@ -20,7 +20,13 @@ from tokmend.tokenizer.format.rule import TokenRule
 from tokmend.tokenizer.repair.bpe import MergeSearch
 from tokmend.tokenizer.repair.characters import ESSENTIAL, missing_characters
 from tokmend.tokenizer.repair.plan import Addition, Plan, Revival, apply_plan
-from tokmend.tokenizer.repair.private import LEAST_CONVERSATIONS, Names
+from tokmend.tokenizer.repair.private import (
+    LEAST_CONVERSATIONS,
+    Names,
+    spellings,
+    without,
+    without_entries,
+)
 from tokmend.tokenizer.repair.revival import revive_at_new_ids, revive_in_place
 from tokmend.tokenizer.repair.symbols import Segmenter, Segments
 from tokmend.tokenizer.repair.uses import LearnedMerges
@@ -63,13 +69,14 @@ def learn(
     if base.family == "byte-level-bpe":
         added += [character.token for character in characters]
     segmenter = Segmenter(base, cut_at=added)
-    segments = segmenter.segment(words)
+    entries = spellings(excluded)
+    segments = segmenter.segment(without_entries(words, entries))
     most = max(options.new_tokens or 0, FORECAST_TOKENS)
     if plan.recyclable is not None:
         most = len(plan.recyclable) - len(plan.revival.characters)
     usable = {*base.vocab, *(character.token for character in characters)}
     names = Names(text.conversations if text else ())
-    allowed = _MergeFilter(original, rule, usable, excluded, names)
+    allowed = _MergeFilter(original, rule, usable, sorted(entries), names)
     learned = LearnedMerges(segmenter, {})
     merges = list(_merges(base, learned, segments, allowed, most))
     counts = segmenter.counts(segments)
@@ -99,7 +106,8 @@ def _unweighted(additions: Sequence[Addition], uses: Counter[str], scale: float)
 def _in_many_conversations(
     merges: Sequence[Addition], learned: LearnedMerges, text: Text, names: Names
 ) -> list[Addition]:
-    said = learned.records([*map(names.removed, text.conversations)], LEAST_CONVERSATIONS)
+    unnamed = [without(names.words, each) for each in text.conversations]
+    said = learned.records(unnamed, LEAST_CONVERSATIONS)
     others = (each for each in text.corpora if not each.has_chats)
     elsewhere = learned.uses(Words(tuple(g for each in others for g in each.split.words.groups)))
     return [

@@ -1,10 +1,14 @@
 """Tokens that are learned from chats can give away what was said in them."""
 
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from dataclasses import replace
 from itertools import pairwise
 
 import regex
+
+from tokmend.corpus.words import Words
 
 LEAST_CONVERSATIONS = 10
 """A token that only chats hold must stand in this many."""
@@ -28,15 +32,29 @@ class Names:
         text = token.decode(errors="ignore").strip() if self._has_chats else ""
         return text in self.words or bool(_NUMBER.search(text))
 
-    def removed(self, conversation: str) -> str:
-        """Take the names out, with any endings, so that no token spells most of one either."""
 
-        def unless_a_name(found: regex.Match[str]) -> str:
-            word = found[0]
-            stems = (word[:end] for end in range(_SHORTEST_STEM, min(len(word), 30)))
-            return "\n" if word in self.words or not self.words.isdisjoint(stems) else word
+def without(words: Set[str], text: str) -> str:
+    """Take words out of a text, with any endings, so that no token spells most of one either."""
 
-        return _WORD.sub(unless_a_name, conversation) if self.words else conversation
+    def unless_listed(found: regex.Match[str]) -> str:
+        word = found[0]
+        stems = (word[:end] for end in range(_SHORTEST_STEM, min(len(word), 30)))
+        return "\n" if word in words or not words.isdisjoint(stems) else word
+
+    return _WORD.sub(unless_listed, text) if words else text
+
+
+def spellings(entries: Sequence[str]) -> set[str]:
+    """An excluded entry is meant in any letter case and normal form."""
+    cased = {form for each in entries for form in (each, each.lower(), each.title(), each.upper())}
+    return cased | {unicodedata.normalize(form, each) for each in cased for form in ("NFC", "NFD")}
+
+
+def without_entries(words: Words, entries: Set[str]) -> Words:
+    """Count no word of an excluded entry that is short enough to be a name."""
+    names = {word for each in map(_WORD.findall, entries) if len(each) <= 3 for word in each}
+    groups = tuple((count, without(names, text)) for count, text in words.groups)
+    return replace(words, groups=groups) if names else words
 
 
 def _names(conversations: Sequence[str]) -> set[str]:
