@@ -52,7 +52,8 @@ def test_an_excluded_name_is_in_no_file_of_the_repair(repair, tmp_path):
     repair(exclude_tokens=str(tmp_path / "names.txt"), tokenizer_only=True)
     files = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
     assert {"README.md", "report.json", "report.html", "new_tokens.json"} <= files.keys()
-    assert [name for name, data in files.items() if NAME[:4].encode() in data] == []
+    parts = [NAME[at : at + 4].encode() for at in range(len(NAME) - 3)]
+    assert [name for name in files for part in parts if part in files[name]] == []
 
 
 def test_an_excluded_term_is_in_no_error(repair, tmp_path):
@@ -112,5 +113,5 @@ def test_the_cards_command_builds_a_thinned_vocabulary_again(hub, repair, tmp_pa
     pushed = hub.repos["acme/out"].files
     monkeypatch.chdir(write_files(tmp_path / "copy", pushed))
     command = re.findall(r"```sh\ntokmend (.*)", pushed["README.md"].decode())[-1]
-    assert main(shlex.split(command.replace("CORPUS", str(tmp_path / "ne.txt")))) == 0
+    assert main(shlex.split(command.replace("CORPUS", "../ne.txt --replay ../en.txt"))) == 0
     assert (tmp_path / "rebuilt/tokenizer.json").read_bytes() == pushed["tokenizer.json"]

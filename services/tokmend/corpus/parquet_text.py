@@ -70,7 +70,8 @@ def _is_wanted(leaf: pq.ColumnSchema, column: str | None) -> bool:
     is_named = normal_name(leaf.path) in (*TEXT_NAMES, normal_name(column or ""))
     is_string = leaf.logical_type.type in ("STRING", "JSON")
     is_text = is_string or (is_named and leaf.physical_type == "BYTE_ARRAY")
-    return is_text or ".key_value." in leaf.path or roles.names_conversation(top)
+    is_mark = leaf.name == "done" or roles.names_conversation(normal_name(leaf.path))
+    return is_text or is_mark or ".key_value." in leaf.path
 
 
 def _unpacked_bytes(values: pa.Array | pa.ChunkedArray) -> int:
