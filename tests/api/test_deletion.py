@@ -122,3 +122,22 @@ def test_a_job_shows_as_expired_only_while_a_file_of_its_output_is_missing(api, 
     assert state() == (True, 410, 410)
     approved = api.post(f"/v1/jobs/{job.id}/publish").json()
     assert (approved["status"], approved["expired"]) == ("queued", False)
+
+
+def test_a_batch_is_deleted_with_the_jobs_and_uploads_that_no_other_has(api, backend, hub):
+    bench, options = Bench(backend, hub), {"corpus": [upload(api)["source"]]}
+    bench.add("a")
+    first = bench.run(**options)
+    bench.add("b")
+    second = bench.start(**options)
+    assert api.delete(f"/v1/batches/{second}").json()["code"] == "not-deletable"
+    bench.finish(second)
+    assert api.delete(f"/v1/batches/{first.id}").status_code == 204
+    assert (len(bench.jobs()), bench.read(second).deleted) == (3, 0)
+    assert api.delete(f"/v1/batches/{second}").status_code == 204
+    assert [
+        api.get(f"/v1/{things}").json()["data"] for things in ("jobs", "batches", "corpora")
+    ] == [[]] * 3
+    assert [
+        api.request(verb, f"/v1/batches/{second}").status_code for verb in ("GET", "DELETE")
+    ] == [404] * 2

@@ -27,7 +27,9 @@ NOT_FOUND = {
     "POST /v1/jobs/{job_id}/cancel",
     "POST /v1/jobs/{job_id}/retry",
     "POST /v1/jobs/{job_id}/publish",
+    "POST /v1/jobs/{job_id}/reject",
     "DELETE /v1/jobs/{job_id}",
+    "DELETE /v1/batches/{batch_id}",
     "DELETE /v1/corpora/{upload_id}",
     "GET /v1/batches/{batch_id}",
     "POST /v1/batches/{batch_id}/cancel",
@@ -47,6 +49,8 @@ LISTS = {
     "GET /v1/watches",
     "GET /page/jobs",
     "GET /page/batches",
+    "GET /page/review",
+    "GET /page/uploads",
 }
 NAMING_AN_UPLOAD = {
     "POST /v1/jobs": REQUEST,
@@ -80,6 +84,7 @@ HOOK, UPLOAD = "POST /v1/watches/{watch_id}/hook", "POST /v1/corpora"
 def routes_of(app):
     """Newer releases of FastAPI keep included routers nested."""
     routes = getattr(fastapi.routing, "iter_route_contexts", iter)(app.routes)
+    routes = [route for route in routes if route.path != "/static-offline-docs"]
     return {f"{method} {route.path}" for route in routes for method in route.methods - {"HEAD"}}
 
 
@@ -118,6 +123,7 @@ def test_a_second_team_finds_nothing_of_the_firsts_by_any_route(tenants):
     ids = give_first_team_one_of_everything(tenants)
     unknown = {name: f"{name}-unknown" for name in ids}
     marks = [*ids.values(), "private-org", "private-text"]
+    tenants.operator.get("/page/review")  # The first look builds an index.
     before = dump(tenants.backend.redis)
 
     for route in [*NOT_FOUND, *NAMING_AN_UPLOAD, HOOK]:

@@ -132,7 +132,7 @@ def test_the_archive_is_the_output_repo_as_a_zip(api, backend, monkeypatch):
     files = {"README.md": "A card " * 9, "a/नेपाल 1.txt": "नेपाल", "empty": ""}
     write_files(backend.stage_folder(succeed(backend, job.id), "publish") / filenames.REPO, files)
     answer = api.get(route)
-    assert answer.headers["content-disposition"].endswith(f"{job.id}.zip")
+    assert answer.headers["content-disposition"].endswith("'tiny-repaired.zip")
     with zipfile.ZipFile(io.BytesIO(answer.content)) as archive:
         assert {name: archive.read(name).decode() for name in archive.namelist()} == files
 

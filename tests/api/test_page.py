@@ -16,6 +16,7 @@ from tokmend.report import Outcome
 from tokmend.request import JobRequest
 from tokmend.tokenizer.format.file import read_tokenizer
 from tokmend_api.http.page import naming
+from tokmend_api.http.page.plain_words import in_plain_words
 from tokmend_api.http.page.playground import MAX_CHARACTERS, cut
 from tokmend_api.http.page.views import LIST_LENGTH
 
@@ -155,3 +156,55 @@ def test_the_running_text_is_the_typed_text_in_whole_letters(tmp_path, architect
     assert "".join(stretch.text for stretch in shown.stretches) == text
     assert sum(stretch.tokens for stretch in shown.stretches) == len(shown.ids) == len(shown.pieces)
     assert not any(each.text[0] in "ेाी\u0301้\u200d👧" for each in shown.stretches)
+
+
+@pytest.mark.parametrize(
+    ("budget", "seconds"),
+    [
+        ("90", 90),
+        ("20s", 20),
+        ("5 min", 300),
+        ("1.5 Hours", 5400),
+        ("1h 30m", 5400),
+        ("5 ms", None),
+    ],
+)
+def test_a_budget_takes_units(api, backend, budget, seconds):
+    made = api.post("/page/jobs", json=typed(budget_seconds=budget)).json()
+    assert (
+        backend.jobs.get(made["id"]).request.budget_seconds if "id" in made else None
+    ) == seconds
+
+
+@pytest.mark.parametrize(
+    ("scripts", "meant"),
+    [
+        ("Thai, Lao", ["Thai", "Lao"]),
+        ("Thai Lao", ["Thai", "Lao"]),
+        ("Thai,Lao Tamil", ["Thai,Lao", "Tamil"]),
+        ("Han, Hiragana", ["Han,Hiragana"]),
+        ("Ol Chiki, Thai", ["Ol Chiki", "Thai"]),
+    ],
+)
+def test_lists_take_commas_or_spaces(api, backend, scripts, meant):
+    corpus = ["hf://datasets/a/b", "hf://datasets/a/c"]
+    form = {"models": ["a/a, a/b a/c"], "scripts": [scripts], "corpus": [", ".join(corpus)]}
+    batch_id = api.post("/page/batches", json=form).json()["id"]
+    request = api.get(f"/v1/batches/{batch_id}").json()["request"]
+    assert (request["scripts"], len(request["models"]), request["corpus"]) == (meant, 3, corpus)
+    job_id = api.post("/page/jobs", json=typed(language="Nepali Tamil")).json()["id"]
+    assert backend.jobs.get(job_id).request.language == "Nepali,Tamil"
+
+
+def test_prose_names_files_jobs_and_options_but_users_text_and_commands_stay(api, backend):
+    source = api.post("/v1/corpora?name=lexicon.txt", content="नेपाल").json()["source"]
+    job_id = backend.jobs.create(new_job()).id
+    said = f"{job_id} --budget-seconds lexicon {source}"
+    html = f'<dt>Redo</dt><dd>{said}</dd><p dir="auto">{said}</p><pre>{said}</pre>'
+    assert re.findall(">([^<]+)<", in_plain_words(html, backend)) == [
+        "Update elsewhere",
+        "the repair of acme/tiny “Budget seconds” built-in word list lexicon.txt",
+        said,
+        f"{job_id} --budget-seconds lexicon lexicon.txt",
+    ]
+    assert not re.search("ISO 15924|lexicon", api.get("/page/jobs").text)

@@ -113,7 +113,7 @@ def test_a_repair_from_the_form_to_the_hub(page, daemon):
     page.get_by_label("Push to").fill("acme-repaired/tiny")
     page.get_by_label("Hold").check()
     assert_fits_a_phone(page)
-    page.get_by_label("Push to").press("Enter")
+    press(page, "button", "Repair")
     expect(page.locator(".stages li")).to_have_count(6)
 
     # What is typed while the job runs outlives the page's updates.
@@ -144,9 +144,17 @@ def test_a_repair_from_the_form_to_the_hub(page, daemon):
     expect(page.locator("#answers .replies").first).to_be_visible()
     with page.expect_download() as download:
         page.locator("#verdict").get_by_role("link", name="Download").press("Enter")
+    assert download.value.suggested_filename.endswith("_-repaired.zip")
     assert b"fewer tokens" in zipfile.ZipFile(download.value.path()).read("report.html")
 
     repair = page.url.rpartition("/")[2]
+    assert not re.search("upload:|Redo|lexicon", page.locator("main").text_content())
+    page.get_by_role("link", name="Train further").click()
+    expect(page.get_by_label("Budget seconds")).to_have_value("1 min")
+    expect(page.get_by_label("Repair to resume")).to_have_text(f"the repair of {MARKUP}")
+    page.get_by_label("Budget seconds").press("Enter")
+    expect(page.get_by_role("button", name="Repair", exact=True)).to_be_focused()
+    page.go_back()
     page.get_by_role("link", name="Apply to a fine-tune").click()
     page.get_by_label("Fine-tune or adapter").fill("acme/tiny-chat")
     request = submitted(page, daemon, "Repair")
@@ -173,7 +181,7 @@ def test_training_is_watched_cancelled_and_retried(page, daemon):
     expect(page.locator("#stages svg")).to_contain_text("Training loss")
     assert_fits_a_phone(page)
     for button, outcome in (("Cancel", "cancelled"), ("Retry", "running"), ("Cancel", "cancelled")):
-        page.get_by_role("button", name=button).press("Enter")
+        page.get_by_role("button", name=button).dblclick(delay=150)
         expect(status(page)).to_have_text(outcome)
     expect(page.locator("[aria-current=step] b")).to_have_text("calibrate")
 
@@ -250,8 +258,11 @@ def test_a_diagnosis_leads_to_a_repair(page, daemon, earlier):
     press(page, "link", "Repair Thai")
     expect(page.get_by_label("Script", exact=True)).to_have_value("Thai")
     page.go_back()
-    for script in ("Thai", "Tamil"):
-        page.get_by_label(f"Tick {script}").check()
+    page.get_by_label("Tick Thai").check()
+    press(page, "link", "Repair Tamil")
+    expect(page.get_by_label("Script", exact=True)).to_have_value("Tamil")
+    page.go_back()
+    page.get_by_label("Tick Tamil").check()
     press(page, "button", "Repair for those ticked")
     request = submitted(page, daemon, "Repair")
     assert (
@@ -371,13 +382,38 @@ def test_two_ticked_rows_are_two_repairs_and_their_batch_follows_them(page, daem
     page.goto(batch)
     expect(rows.filter(has_text="Devanagari")).to_contain_text("acme-repaired/renamed")
     expect(status(page)).to_have_text("1 held for approval")
-    press(page, "link", "acme/tiny-chat")
+    press(page, "link", "Review")
+    page.locator("#review").get_by_role("link", name="acme/tiny-chat").click()
+    page.get_by_label("Reason for your decision").fill(MARKUP)
+    press(page, "button", "Reject")
+    expect(status(page)).to_have_text("rejected")
+    expect(page.locator("#reviews")).to_contain_text(
+        re.compile(f"Rejected by operator.*{re.escape(MARKUP)}", re.S)
+    )
+    assert_fits_a_phone(page)
+    assert "acme-repaired/tiny-chat-arabic" not in daemon.hub.repos
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete this job").click()
     expect(page.get_by_role("heading", name="New job")).to_be_visible()
     page.goto(batch)
     expect(rows.filter(has_text="Arabic").locator("[data-column=Status]")).to_have_text("deleted")
     expect(page.get_by_role("link", name="acme/tiny-chat", exact=True)).to_have_count(0)
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete this batch").click()
+    expect(page.get_by_role("heading", name="New batch")).to_be_visible()
+    assert daemon.http.get(f"/v1/batches/{batch.rpartition('/')[2]}").status_code == 404
+
+
+def test_uploads_are_listed_and_deleted_and_the_reference_needs_no_other_host(page, daemon):
+    daemon.upload("नेपाल", "unused.txt")
+    press(page, "link", "Uploads")
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "button", "Delete unused.txt")
+    expect(page.get_by_text("unused.txt")).to_have_count(0)
+    assert_fits_a_phone(page)
+    assert "unused.txt" not in daemon.http.get("/v1/corpora").text
+    page.goto(f"{daemon.url}/docs")
+    expect(page.get_by_text("Reject Job")).to_be_visible()
 
 
 def test_a_revoked_key_empties_a_page_that_had_nothing_more_to_ask(browser, daemon):

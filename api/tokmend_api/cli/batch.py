@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("submit", _submit, "start a batch and follow it"),
         ("show", _show, "print a batch's ranked table"),
         ("cancel", _cancel, "stop a batch and its jobs"),
+        ("delete", _delete, "delete a batch that has ended, and the jobs that only it has"),
         ("list", _list, "list the latest batches"),
     ):
         action = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             action.add_argument("--wait", action="store_true", help="follow it to its end first")
         formats = action.add_mutually_exclusive_group()
         formats.add_argument("--json", action="store_true", help="print one JSON document")
-        if name != "list":
+        if name not in ("list", "delete"):
             formats.add_argument("--csv", action="store_true", help="print the table as CSV")
         add_url(action)
 
@@ -83,6 +84,12 @@ def _show(client: Client, args: argparse.Namespace) -> int:
 
 def _cancel(client: Client, args: argparse.Namespace) -> int:
     _print(client.cancel_batch(args.id), args)
+    return 0
+
+
+def _delete(client: Client, args: argparse.Namespace) -> int:
+    client.delete_batch(args.id)
+    print(f"{args.id} is deleted.", file=sys.stderr)
     return 0
 
 

@@ -22,6 +22,7 @@ ACTIONS = {
     "cancel": "stop a job",
     "retry": "resume a failed or cancelled job at the stage where it stopped",
     "publish": "push a held job, or any finished repair",
+    "reject": "decide against a held push",
     "download": "save a job's repaired files",
     "logs": "print what the workers logged for a job",
     "delete": "delete a finished job, its files, and the uploads that only it used",
@@ -31,7 +32,7 @@ ACTIONS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_listing(parser)
     _add_common(parser)
-    parser.set_defaults(wait=False, out=None, push=None)
+    parser.set_defaults(wait=False, out=None, push=None, reason=None)
     actions = parser.add_subparsers(title="actions", dest="action", metavar="[ACTION]")
     for name, summary in {"list": "list the latest jobs (the default)", **ACTIONS}.items():
         action = actions.add_parser(
@@ -50,6 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             action.add_argument("--out", type=Path, required=True, metavar="DIR")
         if name == "publish":
             action.add_argument("--push", metavar="REPO", help="in place of the request's repo")
+        if name in ("publish", "reject"):
+            action.add_argument("--reason", metavar="TEXT", help="why; kept with the decision")
         _add_common(action)
 
 
@@ -75,7 +78,8 @@ def run(args: argparse.Namespace) -> int:
     changes: dict[str, Callable[[str], JobDetail]] = {
         "cancel": client.cancel,
         "retry": client.retry,
-        "publish": partial(client.publish, push=args.push),
+        "publish": partial(client.publish, push=args.push, reason=args.reason),
+        "reject": partial(client.reject, reason=args.reason),
     }
     job = changes.get(args.action, client.job)(args.id)
     if args.wait:
@@ -89,7 +93,7 @@ def run(args: argparse.Namespace) -> int:
     if args.out:
         client.download(job.id, args.out)
     status = show_job(job, as_json=args.json, out=args.out, details=args.details)
-    return 0 if args.action == "cancel" else status
+    return 0 if args.action in ("cancel", "reject") else status
 
 
 def follow(client: Client, job_id: str) -> JobDetail:
@@ -123,13 +127,17 @@ def show_job(
             say(f"The repaired files are in {out}")
         if job.publication == "held":
             say(f"To publish them as they are, run: tokmend jobs publish {job.id}")
-    elif job.status == "failed" and job.result:
+            say(f"To decide against it, run: tokmend jobs reject {job.id} --reason TEXT")
+    elif job.status == "failed" and job.publication == "held":
         say(f"The repair is done, but the push is not. Its verdict is {job.verdict}.")
         say(f"To try again, run: tokmend jobs publish {job.id} [--push ANOTHER/NAME]")
         if out:
             say(f"The repaired files are in {out}")
     else:
         say(f"{job.id} is {_state(job)}")
+    for review in () if as_json else job.reviews:
+        when, why = f"{review.at:%Y-%m-%d %H:%M} UTC", f": {review.reason}" if review.reason else ""
+        say(f"{review.decision.capitalize()} by {review.by} at {when}{why}")
     if job.error:
         print(f"tokmend: {job.error.message}", file=sys.stderr)
     return 1 if job.status in ("failed", "cancelled") else 0

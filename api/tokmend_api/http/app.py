@@ -1,10 +1,13 @@
 """Put the routes together."""
 
 import gc
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.concurrency import run_in_threadpool
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from tokmend import __version__
@@ -51,22 +54,17 @@ OPEN_ROUTERS: list[APIRouter] = [
 ]
 
 
-class App(FastAPI):
-    def openapi(self) -> dict[str, Any]:
-        document = super().openapi()
-        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
-        return document
-
-
 def create_app(settings: Settings) -> FastAPI:
-    app = App(
+    app = FastAPIOffline(  # It serves the files of /docs itself.
         title="tokmend",
         version=__version__,
         summary="Repair a language model's tokenizer for a script.",
         responses=PROBLEM_RESPONSES,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"validatorUrl": None},
     )
+    app.openapi = partial(_with_problem, app.openapi)  # type: ignore[method-assign]
     app.state.backend = Backend(settings)
     app.state.is_stopping = lambda: False
     app.state.registry = registry = CollectorRegistry()
@@ -83,6 +81,12 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(AccessLog, registry=registry)
     return app
+
+
+def _with_problem(describe: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    document = describe()
+    document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+    return document
 
 
 async def warm_up(app: FastAPI) -> None:

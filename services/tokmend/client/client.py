@@ -118,10 +118,17 @@ class Client:
     def retry(self, job_id: str) -> JobDetail:
         return self._http.call(JobDetail, "POST", route("jobs", job_id, "retry"))
 
-    def publish(self, job_id: str, *, push: str | None = None) -> JobDetail:
+    def publish(
+        self, job_id: str, *, push: str | None = None, reason: str | None = None
+    ) -> JobDetail:
         """Approve a held job, or push any finished repair to the repo `push`."""
         path = route("jobs", job_id, "publish")
-        return self._http.call(JobDetail, "POST", path, json={"push": push})
+        return self._http.call(JobDetail, "POST", path, json={"push": push, "reason": reason})
+
+    def reject(self, job_id: str, *, reason: str | None = None) -> JobDetail:
+        """Decide against a held push. The job keeps its files."""
+        path = route("jobs", job_id, "reject")
+        return self._http.call(JobDetail, "POST", path, json={"reason": reason})
 
     def delete(self, job_id: str) -> None:
         """Delete a finished job, with its files and the uploads that no other job uses."""
@@ -185,6 +192,10 @@ class Client:
 
     def cancel_batch(self, batch_id: str) -> BatchDetail:
         return self._http.call(BatchDetail, "POST", route("batches", batch_id, "cancel"))
+
+    def delete_batch(self, batch_id: str) -> None:
+        """Delete a batch that has ended, with the jobs that no other batch shares."""
+        self._http.request("DELETE", route("batches", batch_id))
 
     def watch(self, scripts: str | Sequence[str] = (), *, org: str, **options: object) -> NewWatch:
         """Repair each model of an organisation once, now and as new ones come."""

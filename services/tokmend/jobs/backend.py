@@ -30,7 +30,7 @@ from tokmend.settings import Settings
 from tokmend.stage import StageName
 
 Options = TypeVar("Options", bound=JobOptions)
-_JOB_ID = re.compile(r"job_[0-9a-f]{24}")
+JOB_ID = re.compile(r"job_[0-9a-f]{24}")
 _CACHE_SECONDS = 86_400
 _NO_SOURCES = {
     "corpus": (),
@@ -177,7 +177,7 @@ class Backend:
         """Return a source that can be read on this machine: an upload becomes a local file."""
         if source.startswith(uploads.PREFIX):
             return self.uploads.fetch(source, cache or self.cache())
-        if _JOB_ID.fullmatch(source):
+        if JOB_ID.fullmatch(source):
             job = self.review(self.jobs.get(source))
             return str(self.stage_folder(job, "publish", cache) / filenames.REPO)
         return source
@@ -202,7 +202,7 @@ class Backend:
             name, repair = "resume", options.resume
         if isinstance(options, JobRequest) and options.kind == "evaluate":
             name, repair = "model", options.model
-        if repair and _JOB_ID.fullmatch(repair):
+        if repair and JOB_ID.fullmatch(repair):
             job = self.review(self.jobs.get(repair))
             stored_folder(job, "publish")
             base = base or (job.request.model if Path(job.request.model).is_absolute() else None)

@@ -1,6 +1,6 @@
-"""Delete jobs and uploads, but no text that something else still reads."""
+"""Delete jobs, batches and uploads, but no text that something else still reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -13,7 +13,7 @@ from tokmend.jobs.batches.batch import Batch, Item
 from tokmend.jobs.batches.store import BatchStore
 from tokmend.jobs.erasure import ask_to_erase
 from tokmend.jobs.errors import ConflictError, NotFoundError
-from tokmend.jobs.job import FINISHED, Failure
+from tokmend.jobs.job import FINISHED, Failure, Job
 from tokmend.jobs.roots import list_sources
 from tokmend.request import JobOptions
 
@@ -30,19 +30,54 @@ _FAULTS_OF_THE_FILE = {
 
 def delete_job(backend: Backend, job_id: str) -> None:
     """Remove a finished job's files, result, events and log, and the uploads only it used."""
-    job_id = backend.jobs.get(job_id).id
-    for other in backend.jobs.mentioning(job_id):
-        if other.status not in FINISHED and job_id in other.request.model_dump_json():
+    job = backend.jobs.get(job_id)
+    _require_deletable(backend, [job])
+    _delete_jobs(backend, [job])
+
+
+def delete_batch(backend: Backend, batch_id: str) -> None:
+    """Remove a batch that has ended, with the jobs and the uploads that no other batch has."""
+    store = BatchStore(backend)
+    batch = store.get_for_user(batch_id)
+    if batch.status not in FINISHED:
+        raise ConflictError("not-deletable", f"the batch is {batch.status}; cancel it first")
+    shared = {job_id for other in store.all() if other.id != batch.id for job_id in _jobs_in(other)}
+    own = _jobs_in(batch) | {job.id for job in backend.jobs.of_batch(batch.id)}
+    jobs = [job for job in backend.jobs.get_many(sorted(own - shared)) if not job.deleted]
+    _require_deletable(backend, jobs)
+    _delete_jobs(backend, jobs)
+    store.delete(batch)
+    for source in _uploads_in(batch.request):
+        _delete_if_unused(backend, source, batch.team)
+
+
+def _require_deletable(backend: Backend, jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        if job.status not in FINISHED:
+            raise ConflictError("not-deletable", f"{job.id} is {job.status}; cancel it first")
+    ids = {job.id for job in jobs}
+    for other in backend.jobs.unfinished():
+        if not ids.isdisjoint((other.request.apply, other.request.resume, other.request.model)):
             message = f"{other.id} still reads this job's files; let it finish, or cancel it"
             raise ConflictError("not-deletable", message)
-    job = backend.jobs.update(job_id, transitions.delete)
-    for source in _uploads_in(job.request):
-        _delete_if_unused(backend, source, job.team)
-    _remove_files(backend, job.folder)
-    everyone = backend.for_team(None)
-    for batch_id in BatchStore(everyone).naming(job.id):
-        BatchStore(everyone).update(batch_id, partial(_without_job, everyone, job_id=job.id))
-        ask_to_erase(backend.redis)
+
+
+def _delete_jobs(backend: Backend, jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        backend.jobs.update(job.id, transitions.delete)
+        _remove_files(backend, job.folder)
+    for source, team in {(each, job.team) for job in jobs for each in _uploads_in(job.request)}:
+        _delete_if_unused(backend, source, team)
+    store, ids = BatchStore(backend), {job.id for job in jobs}
+    for batch in store.all():
+        if not ids.isdisjoint(_jobs_in(batch)):
+            store.update(batch.id, partial(_without_jobs, backend, ids=ids))
+            ask_to_erase(backend.redis)
+
+
+def _jobs_in(batch: Batch) -> set[str]:
+    named = ((item.job, item.awaited_job, item.diagnosis_job) for item in batch.items)
+    return {job_id for own in named for job_id in own if job_id}
 
 
 def delete_upload(backend: Backend, upload_id: str) -> None:
@@ -68,11 +103,11 @@ def discarding_unreadable(backend: Backend, request: JobOptions) -> Iterator[Non
         raise
 
 
-def _without_job(backend: Backend, batch: Batch, job_id: str) -> Batch:
+def _without_jobs(backend: Backend, batch: Batch, ids: set[str]) -> Batch:
     """A failed item repeats its job's message, which can quote the text."""
 
     def cleared(item: Item) -> Item:
-        if item.reason is None or (item.job or item.diagnosis_job) != job_id:
+        if item.reason is None or (item.job or item.diagnosis_job) not in ids:
             return item
         reason = Failure(code=item.reason.code, message=transitions.DELETED)
         return item.model_copy(update={"reason": reason})

@@ -16,7 +16,8 @@ from tokmend.stage import Queue, StageName
 
 Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
 FINISHED: frozenset[Status] = frozenset({"succeeded", "failed", "cancelled"})
-Publication = Literal["not-requested", "held", "published"]
+Publication = Literal["not-requested", "held", "published", "rejected"]
+Decision = Literal["approved", "rejected"]
 Manifest = dict[str, int]
 """A manifest gives each file's size by its path inside a folder."""
 
@@ -56,6 +57,17 @@ class StageRun(Record):
     """This says why the latest attempt that was tried again ended."""
 
 
+class Review(Record):
+    """Someone's decision on a job's push."""
+
+    decision: Decision
+    by: str
+    """The name of the key, like `search/asha`, or the batch that forced the push."""
+    at: datetime
+    reason: str | None = None
+    repo: str | None = None
+
+
 class JobSummary(Record):
     """A summary is a job without its `result`, which can be large."""
 
@@ -75,11 +87,17 @@ class JobSummary(Record):
     verdict: Verdict | None = None
     publication: Publication | None = None
     repo_url: str | None = None
+    reviews: tuple[Review, ...] = ()
     expired: bool = False
     """This says whether the artifacts have been deleted, or are missing from the store."""
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+
+    @property
+    def destination(self) -> str | None:
+        """Return the repo that the latest review named, or else the request's."""
+        return self.reviews[-1].repo if self.reviews else self.request.push
 
     @property
     def folder(self) -> str:
@@ -163,6 +181,8 @@ class Event(Record):
     stage: StageName | None
     progress: JobProgress | None = None
     error: Failure | None = None
+    decision: Decision | None = None
+    """A review caused this event."""
 
 
 class LogLine(Record):

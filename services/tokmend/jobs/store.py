@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
-from typing import cast
+from typing import cast, get_args
 
 from tokmend.jobs import schedule
 from tokmend.jobs.background import enqueue_task, wake_batch
@@ -109,6 +109,12 @@ class JobStore:
         found = records_with(self._redis, team_key(self._team, "jobs"), "job", text)
         return map(Job.model_validate_json, found)
 
+    def unfinished(self) -> list[Job]:
+        indexes = (team_key(self._team, "jobs", each) for each in {*get_args(Status)} - FINISHED)
+        return self.get_many(
+            [each for index in indexes for each in self._redis.zrange(index, 0, -1)]
+        )
+
     def of_batch(self, batch_id: str) -> list[Job]:
         """Return a batch's jobs, oldest first."""
         return self.get_many(self._redis.zrange(key("batch-jobs", batch_id), 0, -1))
@@ -180,6 +186,7 @@ def _save(pipe: Redis, old: Job | None, job: Job, now: datetime) -> Job:
             stage=job.stage,
             progress=job.progress,
             error=job.run.last_error if event_type == "retry" else job.error,
+            decision=job.reviews[-1].decision if old and _is_reviewed(old, job) else None,
         )
         pipe.rpush(key("events", job.id), event.model_dump_json())
     pipe.set(key("job", job.id), job.model_dump_json())
@@ -201,8 +208,12 @@ def _save(pipe: Redis, old: Job | None, job: Job, now: datetime) -> Job:
     return job
 
 
+def _is_reviewed(old: Job, new: Job) -> bool:
+    return len(new.reviews) > len(old.reviews)
+
+
 def _event_type(old: Job | None, new: Job) -> EventType | None:
-    if old is None or old.status != new.status:
+    if old is None or old.status != new.status or _is_reviewed(old, new):
         return "status"
     if old.rewound_at != new.rewound_at:
         return "retry"
@@ -249,9 +260,10 @@ def _unindex(pipe: Redis, job: Job) -> None:
 
 def _enqueue_tasks(pipe: Redis, old: Job, new: Job) -> None:
     has_ended = new.status in FINISHED and old.status not in FINISHED
-    if has_ended and new.webhook:
+    is_news = has_ended or _is_reviewed(old, new)
+    if is_news and new.webhook:
         enqueue_task(pipe, "webhook", f"{new.id}-{new.events}")
-    if has_ended and new.batch:
+    if is_news and new.batch:
         wake_batch(pipe, new.batch, new.id)
     if new.deleted or (new.is_emptied and not old.is_emptied):
         enqueue_task(pipe, "delete", new.folder)

@@ -5,7 +5,17 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from tokmend.jobs.errors import ConflictError, expired_error
-from tokmend.jobs.job import FINISHED, Failure, Job, JobProgress, Manifest, Status, Turn
+from tokmend.jobs.job import (
+    FINISHED,
+    Decision,
+    Failure,
+    Job,
+    JobProgress,
+    Manifest,
+    Review,
+    Status,
+    Turn,
+)
 from tokmend.report import Outcome
 from tokmend.settings import Settings
 from tokmend.stage import StageName
@@ -14,6 +24,7 @@ FailureKind = Literal["fatal", "transient", "crash", "interrupted"]
 """An attempt ends badly in these ways. `interrupted`, a worker's orderly stop, is not counted."""
 
 LONGEST_WAIT_SECONDS = 300
+OPERATOR = "operator"
 DELETED = "the job has been deleted"
 WORKER_LOST = Failure(code="worker-lost", message="the worker stopped answering")
 SUPERSEDED = Failure(code="superseded", message="a later commit of the model is repaired instead")
@@ -174,10 +185,21 @@ def retry(job: Job, now: datetime) -> Job:
     if job.status not in ("failed", "cancelled"):
         message = f"the job is {job.status}; only a failed or cancelled job can be retried"
         raise ConflictError("not-retryable", message)
+    if job.publication == "rejected":
+        raise ConflictError(
+            "not-retryable", "the job's push was rejected; publish it to overrule that"
+        )
     return _reopen(job)
 
 
-def approve(job: Job, now: datetime, *, push: str | None = None) -> Job:
+def approve(
+    job: Job,
+    now: datetime,
+    *,
+    push: str | None = None,
+    by: str = OPERATOR,
+    reason: str | None = None,
+) -> Job:
     """Queue the push of a finished repair, under a new name if given. Asking twice is harmless."""
     renames = push not in (None, job.current_request.push)
     is_under_way = (job.approved or job.late_push) and job.status not in FINISHED
@@ -186,10 +208,39 @@ def approve(job: Job, now: datetime, *, push: str | None = None) -> Job:
     if obstacle := _obstacle_to_push(job, push):
         raise ConflictError("not-publishable", obstacle)
     job = _with(_reopen(job), stage="publish")
+    job = _reviewed(job, now, "approved", by, reason, push)
+    if job.publication == "rejected":
+        job = _with(job, publication="held")
     if job.publication == "held" and not (renames or job.late_push):
         return _with(job, approved=True)
     # The report names its repo, so the whole stage runs again.
     return _with(job, approved=False, late_push=push or job.current_request.push)
+
+
+def reject(job: Job, now: datetime, *, by: str, reason: str | None) -> Job:
+    """Take a held push out of the queue. Its files stay. Asking twice is harmless."""
+    if job.publication == "rejected":
+        return job
+    if job.publication != "held" or job.status not in FINISHED:
+        state = job.publication if job.publication == "published" else job.status
+        message = f"the job is {state}, and no push of it is held; only such a push can be rejected"
+        raise ConflictError("not-held", message)
+    return _with(
+        _reviewed(job, now, "rejected", by, reason), publication="rejected", approved=False
+    )
+
+
+def _reviewed(
+    job: Job,
+    now: datetime,
+    decision: Decision,
+    by: str,
+    reason: str | None,
+    push: str | None = None,
+) -> Job:
+    repo = push or job.current_request.push
+    review = Review(decision=decision, by=by, at=now, reason=reason, repo=repo)
+    return _with(job, reviews=(*job.reviews, review))
 
 
 def _obstacle_to_push(job: Job, push: str | None) -> str | None:
@@ -224,6 +275,7 @@ def delete(job: Job, now: datetime) -> Job:
     return _with(
         _emptied(job),
         deleted=True,
+        reviews=tuple(review.model_copy(update={"reason": None}) for review in job.reviews),
         error=job.error and Failure(code=job.error.code, message=DELETED),
         stages=tuple(run.model_copy(update={"last_error": None}) for run in job.stages),
     )

@@ -1,4 +1,4 @@
-"""Tell a user's server that a job has finished, signed as Standard Webhooks describes."""
+"""Tell a user's server of a job's end or review, signed as Standard Webhooks describes."""
 
 import ipaddress
 import json
@@ -57,7 +57,11 @@ def deliver(
     operators_secret = _secret(settings)
     url = httpx.URL(job.webhook or "")
     data = job.model_dump(mode="json", include=set(JobSummary.model_fields))
-    message = {"type": f"job.{event.status}", "timestamp": event.at.isoformat(), "data": data}
+    message = {
+        "type": f"job.{event.decision or event.status}",
+        "timestamp": event.at.isoformat(),
+        "data": data,
+    }
     body = json.dumps(message)
     message_id, now = f"{job.id}-{event.id}", datetime.now(UTC)
     headers = {

@@ -3,6 +3,7 @@
 The form's address names the earlier work, and any field to change: `#/jobs?from=JOB&script=Thai`.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,7 @@ from tokmend.jobs.backend import Backend
 from tokmend.jobs.batches import control
 from tokmend.jobs.batches.batch import Batch
 from tokmend.jobs.batches.request import BatchRequest
-from tokmend.jobs.job import Failure
+from tokmend.jobs.job import Failure, Job
 from tokmend.request import JobOptions, JobRequest
 from tokmend_api.http.page import forms, messages
 from tokmend_api.http.page.forms import Entry, Form
@@ -67,6 +68,21 @@ def batch_draft(backend: Backend, query: QueryParams) -> Draft:
         else:
             values["pairs"] = [f"{m}={i.script}" for m, i in zip(pinned, ticked, strict=True)]
     return _draft(backend, BatchRequest, values, query, f"#/batches/{batch.id}", batch.error)
+
+
+def larger_budget(job: Job) -> dict[str, object]:
+    """Offer four times what a repair was given, or else what its training took."""
+    request = job.request
+    if request.budget_tokens:
+        return {"budget_tokens": 4 * request.budget_tokens, "budget_seconds": ""}
+    runs = (run for run in job.stages if run.name in ("initialize", "calibrate"))
+    took = sum(
+        (r.finished_at - r.started_at).total_seconds()
+        for r in runs
+        if r.started_at and r.finished_at
+    )
+    minutes = math.ceil(4 * (request.budget_seconds or took) / 60)
+    return {"budget_seconds": f"{max(minutes, 1)} min", "budget_tokens": ""}
 
 
 def wording_of(request: JobOptions, backend: Backend) -> dict[str, Callable[..., str]]:

@@ -1,5 +1,6 @@
 """A request's fields become a form, so that a new option appears on the page by itself."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +14,7 @@ from tokmend.jobs.backend import Backend
 from tokmend.record import Record
 from tokmend.request import parse_count
 from tokmend.scripts.languages import all_languages
-from tokmend_api.http.page.subjects import sorted_out
+from tokmend_api.http.page.subjects import each_repair, sorted_out
 
 _FILES_AT_MOST = {
     "corpus": None,
@@ -50,6 +51,9 @@ _GROUPS = {
     "Publishing": "hold force_push",
 }
 _SUGGESTED_LANGUAGES = 200
+_BETWEEN_ADDRESSES = re.compile(r"(?<![,\s])[,\s]+(?=hf://|upload:)")
+_SPAN = r"(\d{1,9}(?:\.\d{1,9})?) ?(s|m|h|d|(?:sec|second|min|minute|hr|hour|day)s?)(?![a-z]) ?"
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,13 @@ class Field:
     def read(self, texts: list[str]) -> object:
         """Turn what was typed into the request's value, which the request then checks."""
         if self.kind in ("sources", "ticks"):
-            return texts
+            return [source for text in texts for source in _BETWEEN_ADDRESSES.split(text)]
+        if self.name == "scripts":
+            return each_repair(texts[-1])
         if self.kind == "array":
-            joiner = "," if self.name == "scripts" else " "
-            return joiner.join(map(str.strip, texts[-1].split(","))).split()
+            return texts[-1].replace(",", " ").split()
+        if self.name.endswith("_seconds") and (seconds := _seconds(texts[-1])) is not None:
+            return seconds
         if self.kind == "integer" and (number := parse_count(texts[-1])) is not None:
             return number
         return texts[-1]
@@ -145,6 +152,14 @@ def form_of(request: type[Record]) -> Form:
     return Form(fields, tuple(dict.fromkeys(names)), languages)
 
 
+def _seconds(text: str) -> float | None:
+    """`1h 30 min` is 5400."""
+    if not re.fullmatch(f"(?:{_SPAN}){{1,4}}", text.lower()):
+        return None
+    spans = re.findall(_SPAN, text.lower())
+    return sum(float(number) * _UNIT_SECONDS[unit[0]] for number, unit in spans)
+
+
 def _entry(value: object, backend: Backend) -> Entry:
     text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
     if not text.startswith(uploads.PREFIX):
@@ -165,7 +180,8 @@ def _field(name: str, about: Mapping[str, Any], required: bool) -> Field:
         kind = "ticks"
     return Field(
         name=name,
-        hint=about.get("description", ""),
+        hint=about.get("description", "")
+        + " Write it like 90, 20s or 5 min." * name.endswith("_seconds"),
         kind=kind,
         choices=tuple(shape.get("enum", ())),
         default=about.get("default"),

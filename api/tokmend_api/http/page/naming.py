@@ -3,8 +3,10 @@
 import re
 from functools import lru_cache
 
+from tokmend.jobs.backend import JOB_ID, Backend
 from tokmend.jobs.batches.batch import BatchSummary
 from tokmend.jobs.batches.request import BatchRequest
+from tokmend.jobs.errors import NotFoundError
 from tokmend.jobs.job import JobSummary
 from tokmend.report.tokenizer import Diagnosis
 from tokmend.request import JobRequest
@@ -20,6 +22,16 @@ def model(name: str) -> str:
     if name.startswith("/"):
         return name.rstrip("/").rpartition("/")[2]
     return re.sub(r"@[0-9a-f]{40}$", "", name)
+
+
+def job(backend: Backend, job_id: str) -> str:
+    """Give a name like `the repair of acme/chat`."""
+    try:
+        request = backend.jobs.get(job_id).request
+    except NotFoundError:
+        return "a deleted job"
+    named = job(backend, request.model) if JOB_ID.fullmatch(request.model) else model(request.model)
+    return f"the {KINDS[request.kind].lower()} of {named}"
 
 
 def commit(name: str) -> str | None:
@@ -59,6 +71,8 @@ def languages(asked: str) -> str:
 def job_badge(job: JobSummary, diagnosis: Diagnosis | None = None) -> Badge:
     if diagnosis and diagnosis.recommendation.action == "too-little-text":
         return "needs more text", "held"
+    if job.publication == "rejected":
+        return "rejected", "cancelled"
     if job.status == "failed" and job.publication:
         return "repaired, not pushed", "held"
     if job.status != "succeeded":
@@ -86,6 +100,8 @@ def batch_badge(batch: BatchSummary) -> Badge:
             ), "held"
     if batch.held:
         return f"{batch.held} held for approval", "held"
+    if batch.rejected:
+        return f"{batch.rejected} of {tried} rejected", "cancelled"
     if batch.deleted >= tried:
         return "all deleted", "skipped"
     return "succeeded", "succeeded"

@@ -5,9 +5,11 @@ from functools import cache
 import jinja2
 from fastapi.responses import HTMLResponse
 
+from tokmend.jobs.backend import JOB_ID, Backend
 from tokmend.jobs.job import FINISHED
 from tokmend.report import html
 from tokmend_api.http.page import naming
+from tokmend_api.http.page.plain_words import in_plain_words
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -19,8 +21,10 @@ HEADERS = {
 }
 
 
-def render(template: str, **values: object) -> HTMLResponse:
+def render(template: str, backend: Backend | None = None, **values: object) -> HTMLResponse:
+    """With a `backend`, ids and flags in the view's prose are replaced by their names."""
     page = _templates().get_template(f"{template}.html.jinja").render(values, FINISHED=FINISHED)
+    page = in_plain_words(page, backend) if backend else page
     return HTMLResponse(page, headers=HEADERS | {"Cache-Control": "no-store"})
 
 
@@ -29,4 +33,5 @@ def _templates() -> jinja2.Environment:
     loaders = [jinja2.PackageLoader(__package__), jinja2.PackageLoader(html.__name__)]
     environment = html.templates().overlay(loader=jinja2.ChoiceLoader(loaders))
     environment.globals = {**environment.globals, "naming": naming}
+    environment.tests = {**environment.tests, "job_id": JOB_ID.fullmatch}
     return environment

@@ -20,12 +20,13 @@ from tokmend.report.tokenizer import Diagnosis
 from tokmend.request import JobRequest
 from tokmend_api.http.page import drafts, forms, playground
 from tokmend_api.http.page.render import render
-from tokmend_api.http.routes.artifacts import list_artifacts
+from tokmend_api.http.routes.artifacts import archive_name, list_artifacts
 from tokmend_api.http.routes.dependencies import BackendDep, JobDep
 
 router = APIRouter(prefix="/page", include_in_schema=False)
 
 LIST_LENGTH = 12
+LONG_LIST_LENGTH = 50
 _LOSS_EVENTS = 2000
 _LOG_LINES = 200
 _BY_SIZE = ("added_parameters", "added_parameter_share", "kv_bytes_per_page", "context_characters")
@@ -41,7 +42,7 @@ def page_team(backend: BackendDep) -> dict[str, str | None]:
 def page_jobs(backend: BackendDep, request: Request, after: str | None = None) -> HTMLResponse:
     jobs, has_more = backend.list_jobs(limit=LIST_LENGTH, after=after, status=None)
     draft = drafts.job_draft(backend, request.query_params)
-    return render("jobs", jobs=jobs, has_more=has_more, after=after, draft=draft)
+    return render("jobs", backend, jobs=jobs, has_more=has_more, after=after, draft=draft)
 
 
 @router.get("/jobs/{job_id}")
@@ -60,6 +61,7 @@ def page_job(
             sample = playground.sample_text(backend, job)
     return render(
         "job",
+        backend,
         job=job,
         outcome=outcome,
         item=item,
@@ -70,6 +72,8 @@ def page_job(
         log=read_job_log(backend.redis, job.id)[-_LOG_LINES:] if job.status == "failed" else (),
         workers=backend.stats.workers(),
         files=list_artifacts(job, backend).data if has_files else (),
+        archive=archive_name(job),
+        larger_budget=drafts.larger_budget(job),
         tokens=token_rows(tokens),
         sample=sample,
         draft=drafts.Draft(forms.form_of(JobRequest), {}),
@@ -87,18 +91,30 @@ def page_playground(
     return render("playground", text=text, before=before, after=after)
 
 
+@router.get("/review")
+def page_review(backend: BackendDep, after: str | None = None) -> HTMLResponse:
+    jobs, has_more = backend.list_jobs(limit=LONG_LIST_LENGTH, after=after, publication="held")
+    return render("review", backend, jobs=jobs, has_more=has_more, after=after)
+
+
+@router.get("/uploads")
+def page_uploads(backend: BackendDep, after: str | None = None) -> HTMLResponse:
+    uploads, has_more = backend.uploads.page(limit=LONG_LIST_LENGTH, after=after)
+    return render("uploads", uploads=uploads, has_more=has_more, after=after)
+
+
 @router.get("/batches")
 def page_batches(backend: BackendDep, request: Request, after: str | None = None) -> HTMLResponse:
     batches, has_more = BatchStore(backend).page(limit=LIST_LENGTH, after=after)
     draft = drafts.batch_draft(backend, request.query_params)
-    return render("batches", batches=batches, has_more=has_more, after=after, draft=draft)
+    return render("batches", backend, batches=batches, has_more=has_more, after=after, draft=draft)
 
 
 @router.get("/batches/{batch_id}")
 def page_batch(batch_id: str, backend: BackendDep) -> HTMLResponse:
     batch = summary.summarize(control.read(backend, batch_id))
     return render(
-        "batch", batch=batch, summary=summary, **drafts.wording_of(batch.request, backend)
+        "batch", backend, batch=batch, summary=summary, **drafts.wording_of(batch.request, backend)
     )
 
 

@@ -17,6 +17,7 @@ from tokmend.jobs.backend import stored_folder
 from tokmend.jobs.errors import NotFoundError
 from tokmend.jobs.job import Job
 from tokmend.jobs.schemas import Artifact, ArtifactList
+from tokmend.jobs.uploads import safe_name
 from tokmend_api.http.routes.dependencies import BackendDep, JobDep
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -62,7 +63,12 @@ def get_archive(job: JobDep, backend: BackendDep) -> Response:
     folder = f"{stored_folder(job, 'publish')}/{filenames.REPO}"
     sizes = backend.artifacts.sizes(folder)
     chunks = _zipped(backend.artifacts, folder, sizes, job.finished_at or job.created_at)
-    return StreamingResponse(chunks, headers=_attachment(f"{job.id}.zip"), media_type=ZIP)
+    return StreamingResponse(chunks, headers=_attachment(archive_name(job)), media_type=ZIP)
+
+
+def archive_name(job: Job) -> str:
+    """`acme/chat@v2` gives `chat-repaired.zip`."""
+    return safe_name(f"{Path(job.request.model.partition('@')[0]).name}-repaired.zip")
 
 
 def _attachment(name: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""These routes submit, read and cancel batches."""
+"""These routes submit, read, cancel and delete batches."""
 
 from typing import Literal
 
@@ -60,3 +60,9 @@ def get_batch(
 def cancel_batch(batch_id: str, backend: BackendDep) -> BatchDetail:
     """Stop a batch and its jobs. What is published stays."""
     return summarize(control.cancel(backend, batch_id))
+
+
+@router.delete("/{batch_id}", status_code=204)
+def delete_batch(batch_id: str, backend: BackendDep) -> None:
+    """Delete a batch that has ended, with the jobs and the uploads that no other batch has."""
+    deletion.delete_batch(backend, batch_id)

@@ -13,6 +13,7 @@ from tokmend.errors import InputError
 from tokmend.jobs.backend import Backend
 from tokmend.jobs.job import Job
 from tokmend.jobs.teams import KEY_PREFIX
+from tokmend.jobs.transitions import OPERATOR
 from tokmend_api.http.routes.problems import ForbiddenError, UnauthorizedError
 
 _bearer = HTTPBearer(auto_error=False, description="A team's key, or one of TOKMEND_API_KEYS.")
@@ -56,6 +57,22 @@ def _key_check(
 
 KeyCheck = Annotated[Callable[[], Awaitable[Backend]], Depends(_key_check)]
 """A request that lasts calls this again and again, since its key can be revoked meanwhile."""
+
+
+def _key_name(
+    backend: BackendDep, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> str:
+    offered = given.credentials if given else ""
+    if backend.team and (found := backend.teams.find_key(offered)):
+        return f"{found.team}/{found.name}"
+    keys = [key.get_secret_value() for key in backend.settings.api_keys]
+    if len(keys) > 1 and offered in keys:
+        return f"{OPERATOR} {keys.index(offered) + 1}"
+    return backend.team or OPERATOR
+
+
+KeyName = Annotated[str, Depends(_key_name)]
+"""Who is calling: `search/asha`, or `operator 2` for the second of TOKMEND_API_KEYS."""
 
 
 async def require_operator(backend: BackendDep) -> None:

@@ -12,7 +12,7 @@ from tokmend.jobs.job import Job, Publication, Status
 from tokmend.jobs.redact import refuse_credentials
 from tokmend.jobs.schemas import JobDetail, JobPage
 from tokmend.request import JobRequest, RepoId
-from tokmend_api.http.routes.dependencies import After, BackendDep, IdempotencyKey, Limit
+from tokmend_api.http.routes.dependencies import After, BackendDep, IdempotencyKey, KeyName, Limit
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -35,9 +35,14 @@ class Submission(JobRequest):
     """This URL is called when the job finishes."""
 
 
-class Approval(BaseModel):
+class Rejection(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
+    reason: Annotated[str, Field(max_length=2000)] | None = None
+    """This is kept with the decision, and with the name of the key that made it."""
+
+
+class Approval(Rejection):
     push: RepoId | None = None
     """This names the repo to create, where the request named none or another."""
 
@@ -100,14 +105,28 @@ def retry_job(job_id: str, backend: BackendDep) -> JobDetail:
 
 
 @router.post("/{job_id}/publish", status_code=202)
-def publish_job(job_id: str, backend: BackendDep, body: Approval | None = None) -> JobDetail:
+def publish_job(
+    job_id: str, backend: BackendDep, by: KeyName, body: Approval | None = None
+) -> JobDetail:
     """Publish a finished repair. It is queued again, and succeeds once the repo is on the Hub."""
-    push = body.push if body else None
-    refuse_credentials(push or "")
+    body = body or Approval()
+    refuse_credentials(f"{body.push} {body.reason}")
     job = backend.jobs.get(job_id)
     if job.publication != "published":
-        backend.teams.require_push(job.team, push or job.current_request.push)
-    return _detail(backend, backend.jobs.update(job_id, partial(transitions.approve, push=push)))
+        backend.teams.require_push(job.team, body.push or job.current_request.push)
+    approve = partial(transitions.approve, push=body.push, by=by, reason=body.reason or None)
+    return _detail(backend, backend.jobs.update(job_id, approve))
+
+
+@router.post("/{job_id}/reject")
+def reject_job(
+    job_id: str, backend: BackendDep, by: KeyName, body: Rejection | None = None
+) -> JobDetail:
+    """Decide against a held push. The job keeps its files, and can still be published."""
+    reason = (body and body.reason) or None
+    refuse_credentials(reason or "")
+    reject = partial(transitions.reject, by=by, reason=reason)
+    return _detail(backend, backend.jobs.update(job_id, reject))
 
 
 def _detail(backend: Backend, job: Job) -> JobDetail:

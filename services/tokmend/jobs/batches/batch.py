@@ -14,6 +14,8 @@ ItemStatus = Literal[
     "queued", "running", "succeeded", "unchanged", "forecast", "skipped", "failed", "cancelled"
 ]
 OPEN: frozenset[ItemStatus] = frozenset({"queued", "running"})
+MARKS = ("held", "rejected", "deleted")
+"""A batch counts these items beside their statuses."""
 
 
 class ItemSummary(Record):
@@ -88,6 +90,7 @@ class BatchSummary(Record):
     counts: dict[ItemStatus, int] = Field(default_factory=dict)
     held: int = 0
     """This many items have a repair whose push waits for approval."""
+    rejected: int = 0
     deleted: int = 0
     error: Failure | None = None
     created_at: datetime
@@ -107,6 +110,8 @@ class Batch(BatchSummary):
     """A script that is named here has only these of the request's corpora, by position."""
     items: tuple[Item, ...] = ()
     hub_faults: int = 0
+    is_deleted: bool = False
+    """What is left has no items. It serves the jobs that name it and that other batches share."""
     is_idle: bool = False
     """No item can move until one of the batch's own jobs ends."""
 

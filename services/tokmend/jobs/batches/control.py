@@ -66,7 +66,7 @@ def require_size(item_count: int, limit: int) -> None:
 
 def read(backend: Backend, batch_id: str) -> Batch:
     store = BatchStore(backend)
-    stored = store.get(batch_id)
+    stored = store.get_for_user(batch_id)
     batch = refreshed(backend, stored)
     if stored.status in FINISHED and items.tally_of(stored) != items.tally_of(batch):
         # Listings show the stored counts, and a batch is not told of another batch's jobs.
@@ -76,7 +76,7 @@ def read(backend: Backend, batch_id: str) -> Batch:
 
 def cancel(backend: Backend, batch_id: str) -> Batch:
     """Stop a batch and its jobs. One that has finished stays as it is."""
-    return _stop(backend, batch_id, None)
+    return _stop(backend, BatchStore(backend).get_for_user(batch_id).id, None)
 
 
 def fail(backend: Backend, batch_id: str, failure: Failure) -> None:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
-from tokmend.jobs.batches.batch import Batch, Item
+from tokmend.jobs.batches.batch import MARKS, Batch, Item
 from tokmend.jobs.job import Failure, Job
 from tokmend.report.tokenizer import Diagnosis
 from tokmend.request import JobOptions, added_parameters, monthly_saving
@@ -68,17 +69,19 @@ def following(item: Item, job: Job) -> Item:
 
 
 def tally(items: Iterable[Item]) -> Counter[str]:
-    """Count items by status, and those that are `held` or `deleted` besides."""
-    marks = ([i.status, *["held"] * i.is_held, *["deleted"] * i.deleted] for i in items)
-    return Counter(mark for own in marks for mark in own)
+    """Count items by status, and by each of the MARKS besides."""
+    counted = Counter[str]()
+    for item in items:
+        is_rejected = item.publication == "rejected" and not item.deleted
+        counted.update([item.status, *compress(MARKS, (item.is_held, is_rejected, item.deleted))])
+    return counted
 
 
 def tally_of(batch: Batch) -> Counter[str]:
     counts = {str(status): count for status, count in batch.counts.items()}
-    return Counter(counts | {"held": batch.held, "deleted": batch.deleted})
+    return Counter(counts | {mark: getattr(batch, mark) for mark in MARKS})
 
 
 def with_tally(batch: Batch, counted: Counter[str]) -> Batch:
-    besides = {mark: counted[mark] for mark in ("held", "deleted")}
-    counts = {status: count for status, count in counted.items() if status not in besides}
-    return batch.model_copy(update={"counts": counts, **besides})
+    counts = {status: count for status, count in counted.items() if status not in MARKS}
+    return batch.model_copy(update={"counts": counts, **{mark: counted[mark] for mark in MARKS}})

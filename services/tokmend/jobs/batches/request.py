@@ -67,7 +67,7 @@ class BatchRequest(JobOptions):
     scripts: tuple[Name, ...] = Field(
         default=(), max_length=200, validate_default=True, fail_fast=True
     )
-    """Each gives one repo a model, and commas join scripts in one. `language` can stand in."""
+    """Each gives one repo a model, and `Thai,Lao` joins two in one. `language` can stand in."""
     include: Patterns = ()
     """Where any globs are given, a model's id or its name must match one."""
     exclude: Patterns = ()

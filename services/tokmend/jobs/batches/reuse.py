@@ -1,6 +1,7 @@
 """One job does one piece of work, however many batches ask for it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from tokmend.jobs import transitions
 from tokmend.jobs.backend import Backend
@@ -29,7 +30,8 @@ def job_for(
             must_push = batch.request.force_push and job.publication == "held"
             if job.request.apply and not batch.request.apply:  # It is a trial, which may be poor.
                 must_push = must_push and is_good(job)
-            return backend.jobs.update(job.id, transitions.approve) if must_push else job
+            approve = partial(transitions.approve, by=batch.id, reason="force_push")
+            return backend.jobs.update(job.id, approve) if must_push else job
         _require_batch_capacity(backend)
         if job is not None and _is_worth_resuming(job, batch):
             return backend.jobs.update(job.id, transitions.retry)
@@ -64,7 +66,7 @@ def is_of_same_watch(backend: Backend, job: Job, batch: Batch) -> bool:
 
 
 def _still_serves(job: Job) -> bool:
-    if job.status in ("failed", "cancelled"):
+    if job.status in ("failed", "cancelled") and job.publication != "rejected":
         return is_lasting(job.error)
     return not (job.expired and job.publication == "held")
 

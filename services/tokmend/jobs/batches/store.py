@@ -12,6 +12,7 @@ from tokmend.jobs.background import enqueue_task, wake_batch
 from tokmend.jobs.batches import items
 from tokmend.jobs.batches.batch import Batch, BatchSummary, Item
 from tokmend.jobs.connection import Redis, key, records_with, team_key
+from tokmend.jobs.erasure import ask_to_erase
 from tokmend.jobs.errors import NotFoundError
 
 Part = Sequence[int] | None
@@ -30,8 +31,8 @@ class BatchStore:
         marker = self._marker(idempotency_key or "")
 
         def write(pipe: Redis) -> Batch:
-            if idempotency_key and (taken := pipe.get(marker)):
-                return self.get(taken)
+            if idempotency_key and (taken := self.find(idempotency_key)):
+                return taken
             pipe.multi()
             if idempotency_key:
                 pipe.set(marker, batch.id)
@@ -91,15 +92,29 @@ class BatchStore:
         found = (self._redis.zrangebylex(index, f"[{each}:", f"({each};") for each in job_ids)
         return {int(member.rpartition(":")[2]) for members in found for member in members}
 
-    def naming(self, job_id: str) -> set[str]:
-        """Return the batches with an item that names a job."""
-        ids = self._redis.zrange(team_key(self._team, "batches"), 0, -1)
-        inside = {batch.id for batch in self.mentioning(job_id)}
-        return inside | {each for each in ids if self.waiting_for(each, [job_id])}
+    def all(self) -> Iterator[Batch]:
+        return map(self.get, self._redis.zrange(team_key(self._team, "batches"), 0, -1))
+
+    def delete(self, batch: Batch) -> None:
+        """Keep only what tells a shared job which watch it was made for."""
+        left = batch.model_copy(update={"is_deleted": True, "is_idle": True, "error": None})
+        with self._redis.pipeline() as writes:
+            _save(writes, left.model_copy(update={"items": (), "counts": {}}), None)
+            writes.delete(key("batch-items", batch.id), key("batch-waiters", batch.id))
+            for team in {None, batch.team}:
+                writes.zrem(team_key(team, "batches"), batch.id)
+            ask_to_erase(writes)
+            writes.execute()
+
+    def get_for_user(self, batch_id: str) -> Batch:
+        if (batch := self.get(batch_id)).is_deleted:
+            raise _not_found(batch_id)
+        return batch
 
     def find(self, idempotency_key: str) -> Batch | None:
         batch_id = self._redis.get(self._marker(idempotency_key))
-        return self.get(batch_id) if batch_id else None
+        batch = self.get(batch_id) if batch_id else None
+        return batch if batch and not batch.is_deleted else None
 
     def page(self, *, limit: int, after: str | None) -> tuple[list[BatchSummary], bool]:
         """Return batches from the newest down, and whether there are more."""
@@ -119,9 +134,12 @@ class BatchStore:
     def _visible(self, batch_id: str, text: str | None) -> Batch:
         batch = Batch.model_validate_json(text) if text else None
         if batch is None or self._team not in (None, batch.team):
-            message = f"there is no batch {batch_id!r}; list them to find it"
-            raise NotFoundError("batch-not-found", message)
+            raise _not_found(batch_id)
         return batch
+
+
+def _not_found(batch_id: str) -> NotFoundError:
+    return NotFoundError("batch-not-found", f"there is no batch {batch_id!r}; list them to find it")
 
 
 def _save(pipe: Redis, batch: Batch, part: Part) -> Batch:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import get_args
 
 from tokmend.jobs.batches.batch import (
+    MARKS,
     Batch,
     BatchDetail,
     BatchSummary,
@@ -90,13 +91,15 @@ def counts(batch: BatchSummary) -> str:
     """Return text like `3 succeeded, 1 failed (2 held)`."""
     order = (status for status in get_args(ItemStatus) if status in batch.counts)
     text = ", ".join(f"{batch.counts[status]} {status}" for status in order)
-    besides = {"held": batch.held, "deleted": batch.deleted}
+    besides = {mark: getattr(batch, mark) for mark in MARKS}
     notes = ", ".join(f"{count} {mark}" for mark, count in besides.items() if count)
     return f"{text} ({notes})" if notes else text
 
 
 def _state(item: ItemSummary) -> str:
-    return "deleted" if item.deleted else "held" if item.is_held else item.status
+    if item.deleted:
+        return "deleted"
+    return str(item.publication) if item.is_held or item.publication == "rejected" else item.status
 
 
 def _rank(item: ItemSummary) -> tuple[object, ...]:

@@ -20,7 +20,7 @@ export async function submit(form, button) {
     // A form with one field goes straight to the API, which takes it as a plain value.
     const [only] = Object.keys(typed);
     const body = form.dataset.opens ? typed : { [only]: typed[only][0].trim() };
-    return await (await post(form.dataset.posts, body)).json();
+    return await (await post(button?.dataset.posts ?? form.dataset.posts, body)).json();
   } catch (error) {
     const field = error.field ?? (form.dataset.opens ? null : form.querySelector("[name]").name);
     const errors = error.problem?.errors ?? [{ field, message: error.message }];
@@ -78,6 +78,16 @@ function showErrors(form, errors) {
   }
   revealError(form);
 }
+
+// Enter starts only what takes seconds. For longer work it leads to the button, which says what.
+addEventListener("keydown", (event) => {
+  const form = event.target.matches?.("[data-opens] input:not([type=file])") && event.target.form;
+  if (!form || event.key !== "Enter" || event.isComposing) return;
+  event.preventDefault();
+  const quick = form.querySelector("[data-quick]");
+  if (quick) form.requestSubmit(quick);
+  else form.querySelector("button.primary").focus();
+});
 
 // Text that is chosen now takes the place of the earlier run's, which can be ticked again.
 addEventListener("change", ({ target }) => {

@@ -6,7 +6,7 @@ import { askForKey, hasKey, isPassing, request, tell } from "./server.js";
 const POLL_MS = 1000;
 const KEY_CHECK_MS = 3000;
 // Only the server's own views may become the page, never a file that a job made.
-const VIEW = /^#\/((jobs|batches)(\/\w+)?(\?.*)?)$/;
+const VIEW = /^#\/((jobs|batches|review|uploads)(\/\w+)?(\?.*)?)$/;
 const main = document.querySelector("main");
 const alert = document.querySelector("#alert");
 const news = document.querySelector("#news");
@@ -14,6 +14,8 @@ const team = document.querySelector("#team");
 const rendered = new WeakMap();
 // A form that has not been sent outlives its view, with its chosen files and its errors.
 const unsent = new Map();
+// So do the ticks in a ranking, by its view.
+const ticks = new Map();
 let shown, timer;
 let latest = 0;
 let isAway = false;
@@ -29,7 +31,7 @@ async function refresh() {
   isAway = failed && isPassing(result);
   if (view !== shown) main.replaceChildren();
   if (!failed) {
-    patch(result);
+    patch(result, ticks.get(view) ?? []);
     if (view !== shown) arrive(tab);
   }
   shown = failed && view !== shown ? null : view;
@@ -42,7 +44,7 @@ function poll() {
 }
 
 /** Replaces only the sections that changed, so that typing, scrolling and focus survive. */
-function patch(html) {
+function patch(html, ticked) {
   const template = document.createElement("template");
   template.innerHTML = html;
   const focused = document.activeElement;
@@ -53,7 +55,6 @@ function patch(html) {
     if (fresh.matches("[data-opens]")) return unsent.get(source) ?? unsent.set(source, fresh).get(source);
     return old && rendered.get(old) === source ? old : fresh;
   });
-  const ticked = [...main.querySelectorAll("[data-goes] :checked")].map((box) => box.value);
   const scrolled = [...main.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
   for (const old of [...main.children]) if (!sections.includes(old)) old.remove();
   sections.forEach((section, index) => {
@@ -91,6 +92,7 @@ function forget() {
   latest++;
   shown = null;
   unsent.clear();
+  ticks.clear();
   for (const part of [main, news, team]) part.replaceChildren();
   news.hidden = true;
   document.title = "tokmend";
@@ -120,10 +122,11 @@ async function download(link) {
   }
 }
 
-async function remove(route) {
-  if (!confirm("Delete this job, its files, and the uploads that no other job uses?")) return;
+async function remove({ delete: route, asks, then }) {
+  if (!confirm(asks)) return;
   await request(route, { method: "DELETE" });
-  location.replace("#/jobs");
+  if (then) location.replace(then);
+  else await refresh();
 }
 
 /** Leads from the ticked rows of a ranking to a form that is filled in with them. */
@@ -170,17 +173,22 @@ main.addEventListener("click", async (event) => {
   const link = hasKey() && event.target.closest("a[download]");
   if (!action && !removal && !link) return;
   event.preventDefault();
+  if (event.detail > 1) return; // By the second of two clicks, Cancel can stand where Retry did.
   try {
     if (link) await download(link);
-    else if (removal) await remove(removal.dataset.delete);
+    else if (removal) await remove(removal.dataset);
     else await request(action.dataset.post, { method: "POST" });
     tell(alert, null);
   } catch (error) {
-    tell(alert, error);
+    // A job that is running again needs no second retry.
+    tell(alert, error.problem?.code === "not-retryable" ? null : error);
   }
   if (action) refresh();
 });
 
+main.addEventListener("change", () => {
+  ticks.set(shown, [...main.querySelectorAll("[data-goes] :checked")].map((box) => box.value));
+});
 news.addEventListener("click", () => (news.hidden = true));
 document.querySelector("#change-key")?.addEventListener("click", async () => {
   if (!(await askForKey())) return;
