@@ -57,6 +57,12 @@ def test_a_worse_repair_leads_to_a_form_with_its_remedy(api, backend):
     assert filled == REQUEST | {"budget_seconds": "720", "new_tokens": "50"}
 
 
+def test_a_repair_that_is_fit_to_ship_is_not_offered_again(api, backend):
+    job = succeed(backend, backend.jobs.create(new_job()).id, Outcome(report=sample_report()))
+    html = api.get(f"/page/jobs/{job.id}").text
+    assert ("Ship it" in html, "Repair again" in html) == (True, False)
+
+
 def typed(**fields):
     return {"model": ["acme/tiny"], "language": ["ne"]} | {k: [v] for k, v in fields.items()}
 
