@@ -22,7 +22,7 @@ from tests.support.tiny_models import ENGLISH, tiny_tokenizer
 from tokmend.model.calibrate import calibrate
 from tokmend.model.device import best_device, release_memory
 from tokmend.model.evaluate.stage import evaluate
-from tokmend.model.initialize.stage import initialize
+from tokmend.model.initialize import initialize
 from tokmend.model.inputs import ModelInputs
 from tokmend.pipeline import STAGES
 from tokmend.progress import silent
@@ -76,16 +76,16 @@ def measure(folder: Path, shape: dict, *, tokens: int, new_tokens: int, lines: i
 
     with model_inputs(TokenizerArtifacts(workspace, folder / "rebuild")) as inputs:
         # A random model knows no language, so a job would do without its teacher.
-        config = inputs.config.model_copy(update={"teacher_weight": 1.0})
+        config = inputs.config.model_copy(update={"has_teacher": True})
         inputs = replace(inputs, config=config, budget_tokens=tokens)
-        timed("initialize", initialize, inputs, _made(initialized), silent)
+        rows = timed("initialize", initialize, inputs, _made(initialized), silent)
         folders = initialized, _made(calibrated), _made(folder / "snapshots")
         run = timed("calibrate", calibrate, inputs, *folders, note)
         timed("evaluate", evaluate, inputs, initialized, calibrated, silent)
         step_flops = _count_flops(inputs, initialized, _made(folder / "counting"))
     warm = steps[_WARM_UP_STEPS - 1 :]
     steps_a_second = (len(warm) - 1) / (warm[-1] - warm[0])
-    speed = steps_a_second * run.tokens / run.steps
+    speed = steps_a_second * (run.tokens - rows.distillation.tokens) / len(steps)
     return Figures(peaks, seconds, speed, steps_a_second * step_flops / 1e12)
 
 

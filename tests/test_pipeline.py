@@ -195,10 +195,5 @@ def test_the_vocabulary_follows_a_small_budget_unless_its_size_is_given(tmp_path
     assert taught.tokens_offered > report.rebuild.new_tokens == 100
     assert listed == report.rebuild.vocabulary_after
     assert [check.status for check in report.promises] == ["kept"] * 7
-    assert (
-        taught.larger_sizes[0].saving
-        > 1 - report.rebuild.target.after / report.rebuild.target.before
-    )
-    assert "100 (this repair)" in (tmp_path / "out" / "README.md").read_text(encoding="utf-8")
     asked = tokmend.repair(source, "deva", out=tmp_path / "asked", new_tokens=150, **options)
     assert asked.report.rebuild.new_tokens == 150

@@ -13,8 +13,10 @@ from benchmarks.quality import ntrex
 from benchmarks.quality.jobs import LANGUAGES, Job, digest
 from tokmend.model.data.generate import generate
 from tokmend.model.data.objective import Objective
+from tokmend.model.evaluate.generation import script_share
 from tokmend.model.evaluate.score import BOOTSTRAP_DRAWS, interval
 from tokmend.scripts.languages import find_languages
+from tokmend.scripts.target import resolve_target
 
 _ROOM = 1.5
 """An answer may take this many times the tokens of its reference."""
@@ -82,6 +84,12 @@ def bytes_a_second(job: Job) -> list[float]:
     return cached(job.folder / "writing-speed.json", _time, job)
 
 
+def in_script(job: Job, found: Answers) -> list[bool]:
+    """Tell for each answer whether most of its letters are the target's."""
+    target = resolve_target(LANGUAGES[job.language][0], job.language).pattern
+    return [script_share([text], target) > 0.5 for text in found.texts]
+
+
 def _answer(job: Job, task: Task, repaired: bool) -> tuple[list[str], list[int]]:
     model, chat = open_chat(job, repaired)
     limits = _limits(job, model, task.references)
@@ -91,10 +99,9 @@ def _answer(job: Job, task: Task, repaired: bool) -> tuple[list[str], list[int]]
 
 
 def _limits(job: Job, model: Objective, references: list[str]) -> list[int]:
-    """A model in read mode writes the old tokens."""
-    if job.mode == "read":
-        with job.inputs() as inputs:
-            model = Objective(model.model, inputs.old_tokenizer)
+    """Both models have the same room, since either may write the old tokens."""
+    with job.inputs() as inputs:
+        model = Objective(model.model, inputs.old_tokenizer)
     return [math.ceil(_ROOM * len(model.encode(reference))) + 4 for reference in references]
 
 

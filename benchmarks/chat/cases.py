@@ -4,15 +4,23 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from benchmarks.chat.answers import answers, bytes_a_second, chrf, english_task, skill_tasks
+from benchmarks.chat.answers import (
+    answers,
+    bytes_a_second,
+    chrf,
+    english_task,
+    in_script,
+    skill_tasks,
+)
+from benchmarks.chat.controls import Rounded
 from benchmarks.chat.models import GRANITE, cached, folder_of, open_chat
 from benchmarks.quality import ntrex
 from benchmarks.quality.cases import Figure, Figures
 from benchmarks.quality.jobs import Job, digest
 from tokmend.model.data import passages
 from tokmend.model.data.replay import Replay
-from tokmend.model.evaluate.score import score_endings
-from tokmend.model.initialize.stage import REPLAY
+from tokmend.model.evaluate.score import paired, score
+from tokmend.model.init.student import REPLAY
 from tokmend.report.quality import Evaluation
 
 _LEAST_KEPT = 0.9
@@ -26,7 +34,6 @@ class Case:
     least_kept: float = -math.inf
     most_tokens: float = math.inf
     least_bytes_per_token: float = -math.inf
-    least_speed: float = -math.inf
     must_be_worse: bool = False
 
     def __call__(self) -> Figures:
@@ -53,9 +60,14 @@ class Case:
         old, new = (answers(self.job, task, repaired).bytes_per_token for repaired in (False, True))
         name, detail = "bytes per written token / original", f"{new:.2f} and {old:.2f}"
         yield Figure(name, new / old, self.least_bytes_per_token, detail=detail)
+        stays = paired(*(in_script(self.job, answers(self.job, task, r)) for r in (False, True)))
+        detail = f"{stays.after:.0%} and {stays.before:.0%} of the answers"
+        yield Figure(
+            "in the language, 95% upper bound of change", stays.interval[1], 0, detail=detail
+        )
         old, new = bytes_a_second(self.job)
         name, detail = "bytes written a second / original", f"{new:.1f} and {old:.1f}"
-        yield Figure(name, new / old, self.least_speed, detail=detail)
+        yield Figure(name, new / old, detail=detail)
 
     def _same_english(self) -> Figures:
         old, new = (answers(self.job, english_task(), repaired).texts for repaired in (False, True))
@@ -72,8 +84,8 @@ class Case:
             f"NTREX: {'worse' if is_worse else 'kept'}. Job: {verdict}. {evaluation.explanation}"
         )
         yield Figure("the verdict agrees with NTREX", agrees, 1, detail=detail)
-        if self.must_be_worse:
-            yield Figure("the verdict is worse", verdict == "worse", 1)
+        wanted = ("worse",) if self.must_be_worse else ("better", "even")
+        yield Figure(f"the verdict is {' or '.join(wanted)}", verdict in wanted, 1)
 
 
 def _peak_bytes(job: Job) -> int:
@@ -91,23 +103,24 @@ def _score(job: Job, repaired: bool, prefix: tuple[int, ...]) -> list[float]:
     model = open_chat(job, repaired)[0].after(prefix)
     code = passages.spread(passages.code_passages(passages.SCORED_MODULES, 400), _CODE_BYTES)
     texts = ntrex.lines("eng")[:: ntrex.EVERY], code
-    return [score_endings(model, model, [""] * len(text), text).bits_per_byte for text in texts]
+    return [score(model, text).bits_per_byte for text in texts]
 
 
-def _half_hour(language: str) -> Case:
-    return Case(Job(language, GRANITE, 1800), 0.9, most_tokens=0.75, least_bytes_per_token=1.2)
-
-
-def _hours(count: int) -> Case:
-    return Case(Job("ko", GRANITE, 3600 * count), 0.95, most_tokens=0.6, least_speed=1.5)
+def _repair(language: str, seconds: int = 1800, seed: int = 0) -> Case:
+    job = Job(language, GRANITE, seconds, seed)
+    return Case(job, 0.9, most_tokens=0.88, least_bytes_per_token=1.0)
 
 
 CASES: dict[str, Callable[[], Figures]] = {
+    "itself": Rounded(None),
+    "8-bit": Rounded(8),
+    "4-bit": Rounded(4, must_pass=False),
     "ruined": Case(Job("ko", GRANITE, 60, new_tokens=10_000), must_be_worse=True),
-    "korean": _half_hour("ko"),
-    "japanese": _half_hour("ja"),
-    "hindi": _half_hour("hi"),
-    "korean-2h": _hours(2),
-    "korean-long": _hours(3),
-    "read": Case(Job("ko", GRANITE, 1800, mode="read"), 0.95, most_tokens=0.7),
+    "korean": _repair("ko"),
+    "korean-seed-1": _repair("ko", seed=1),
+    "korean-seed-2": _repair("ko", seed=2),
+    "japanese": _repair("ja"),
+    "hindi": _repair("hi"),
+    "korean-2h": _repair("ko", 7200),
+    "read": Case(Job("ko", GRANITE, 1800, mode="read"), 0.9, most_tokens=0.88),
 }

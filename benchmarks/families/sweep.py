@@ -59,7 +59,7 @@ def try_family(
         with (
             mock.patch.dict(PRESETS, cpu=_BRIEF),
             # A random model knows no language, and would be trained without the teacher.
-            mock.patch("tokmend.model.initialize.stage.teacher_weight", return_value=0.5),
+            mock.patch("tokmend.model.initialize.loss_ratio", return_value=1.0),
         ):
             _run(request, folder, rebuilds)
         out = (folder / "publish" / REPO).rename(folder / "out")

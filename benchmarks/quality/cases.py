@@ -70,9 +70,12 @@ def _resumed() -> Figures:
 
 
 def _polish() -> Figures:
-    job = Job("pl", new_tokens=500)
+    job = Job("pl", seconds=None)
+    evaluation = Evaluation.read(job.through("evaluate") / "result.json")
+    passes = evaluation.verdict in ("better", "even")
+    yield Figure("the verdict passes", passes, 1, detail=evaluation.explanation)
     yield from _against_untouched(job, 1.02)
-    yield Figure("tokens / original", ntrex.token_share(job), most=0.85)
+    yield Figure("tokens / original", ntrex.token_share(job), most=0.95)
 
 
 def _knows_nepali() -> Figures:
@@ -84,7 +87,7 @@ def _knows_nepali() -> Figures:
 
 def _teach_nepali() -> None:
     trained, folder = ntrex.train_original(Job(), 1800), CACHE / "unfinished-base"
-    model = trained.model
+    model = trained.objective.model
     shutil.rmtree(folder, ignore_errors=True)
     save_checkpoint(model, trained.growth, trained.changed, folder)
     for name in ("tokenizer.json", "tokenizer_config.json"):

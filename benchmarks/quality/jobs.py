@@ -44,7 +44,7 @@ _Result = TypeVar("_Result")
 class Job:
     language: str = "ne"
     model: str = SMALL
-    seconds: int = 600
+    seconds: int | None = 600
     seed: int = 0
     new_tokens: int | None = None
     mode: Mode = "full"
@@ -87,10 +87,13 @@ class Job:
         return max(int(path.read_text()) for path in self.folder.glob("*.peak"))
 
     @contextmanager
-    def inputs(self) -> Iterator[ModelInputs]:
-        with model_inputs(
-            TokenizerArtifacts(self._workspace(self.through("initialize")))
-        ) as inputs:
+    def inputs(self, stage: StageName = "initialize") -> Iterator[ModelInputs]:
+        """These have the tokenizer as it stood after that stage."""
+        folder = self.through(stage)
+        artifacts = TokenizerArtifacts(
+            self._workspace(folder), folder if stage == "rebuild" else None
+        )
+        with model_inputs(artifacts) as inputs:
             yield inputs
 
     def _workspace(self, out: Path) -> Workspace:

@@ -16,7 +16,7 @@ from tokmend.model.data.passages import read_lines
 from tokmend.model.data.replay import Replay
 from tokmend.model.device import best_device
 from tokmend.model.evaluate.score import Scores, score
-from tokmend.model.initialize.stage import REPLAY
+from tokmend.model.init.student import REPLAY
 from tokmend.model.train.budget import Budget
 from tokmend.model.train.distributed import World
 from tokmend.model.train.job import TrainJob, TrainResult
@@ -87,7 +87,7 @@ def _replay(job: Job) -> Replay:
 
 
 def _control(job: Job) -> Objective:
-    return train_original(job, job.seconds).dataset.objective
+    return train_original(job, job.seconds).objective
 
 
 def _kept(path: Path, open_model: Callable[[Job], Objective], job: Job) -> Measured:

@@ -21,7 +21,7 @@ EMBEDDING = "model.embed_tokens.weight"
 @pytest.fixture(autouse=True)
 def untying_always_pays(monkeypatch):
     """What it gains on a random model is chance."""
-    monkeypatch.setattr("tokmend.model.initialize.tying._GAIN_PER_GROWTH", -math.inf)
+    monkeypatch.setattr("tokmend.model.init.tying._GAIN_PER_GROWTH", -math.inf)
 
 
 def load(folder):
@@ -156,9 +156,9 @@ def test_training_sees_the_logits_of_a_model_that_scales_or_caps_them(tmp_path, 
     stages = Stages(model_inputs(tmp_path, source), tmp_path)
     stages.initialize()
     trained = stages.train(5)
-    dataset = trained.dataset
+    dataset = stages.trainer().dataset
     batch = dataset.objective.collate(dataset.validation_rows())
-    logits = trained.model.logits(batch.inputs).flatten(0, 1)
+    logits = trained.objective.model.logits(batch.inputs).flatten(0, 1)
     merged = torch.nn.functional.cross_entropy(logits, batch.labels.flatten())
     assert trained.state.kept_step > 0
     assert float(merged) == pytest.approx(trained.state.kept_loss, rel=1e-4)

@@ -63,7 +63,7 @@ def test_gemma3_keeps_its_tower_its_tie_and_its_processor(tmp_path, rebuilds):
     assert try_family("image-text", "gemma3", tmp_path, rebuilds).status == "repaired"
     source, out = (StoredCheckpoint.read(tmp_path / name) for name in ("source", "out"))
     changed = [name for name in source.tensors if not source.tensor(name).equal(out.tensor(name))]
-    assert len(changed) > 1 and all("language_model" in name for name in changed)
+    assert changed == ["language_model.model.embed_tokens.weight"]
     assert out.tensors.keys() == source.tensors.keys()
     assert {name: (out.folder / name).read_text() for name in processor} == processor
 

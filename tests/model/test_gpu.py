@@ -8,7 +8,7 @@ import transformers
 from benchmarks.gpu import LLAMA_8B, measure
 from tests.support.tiny_models import tiny_model
 from tokmend.model.checkpoint.load import LanguageModel
-from tokmend.model.initialize.rows import InitialRows
+from tokmend.model.init.rows import InitialRows
 from tokmend.model.presets import PRESETS
 from tokmend.model.train.adapters import Adapters
 

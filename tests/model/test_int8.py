@@ -6,8 +6,10 @@ import torch
 
 from tests.support.model_jobs import Stages, gradients, tiny_stages
 from tokmend.model.checkpoint.int8 import Int8Rows, Quantizer, smoothing_for
+from tokmend.model.checkpoint.onednn import fast_linear
 from tokmend.model.checkpoint.quantize import Int8Linear
 from tokmend.model.config import TrainConfig
+from tokmend.model.train.budget import TrainState
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 is for x86")
 
@@ -22,7 +24,7 @@ def test_int8_has_nearly_autograds_gradient_and_validation_stays_exact(tmp_path,
         for int8 in (False, True)
     )
     assert 0.99 < torch.cosine_similarity(gradients(exact), gradients(rounded), dim=0) < 0.9999999
-    assert rounded.validate().loss == pytest.approx(exact.validate().loss, rel=1e-6)
+    assert rounded.validate(TrainState()) == pytest.approx(exact.validate(TrainState()), rel=1e-6)
 
 
 @on_x86
@@ -46,3 +48,10 @@ def test_rounding_is_to_the_nearest_step_at_any_size_and_a_broken_row_stays_brok
     assert steps[:4].abs().amax(1).tolist() == [127, 127, 127, 0]
     assert (steps - rows * smoothing / rounded.scales)[:4].abs().max() < 0.501
     assert rounded.scales.isfinite()[:, 0].tolist() == [True] * 4 + [False] * 2
+
+
+def test_onednn_gives_the_same_products_as_the_default():
+    layer, rows = torch.nn.Linear(512, 640).requires_grad_(False), torch.randn(2, 3, 512)
+    with fast_linear(layer.weight):
+        found = layer(rows[:, 1:])
+    assert torch.allclose(found, layer(rows[:, 1:]), atol=1e-5)

@@ -38,7 +38,7 @@ def test_a_chat_model_is_trained_and_scored_in_its_own_turn(tmp_path):
     original = expecting_only_a_turn_after(tmp_path / "source", "<|im_end|>")
     stages = Stages(model_inputs(tmp_path, tmp_path / "source", budget_seconds=0), tmp_path)
     stages.finish()
-    dataset = stages.train(0).dataset
+    dataset = stages.trainer().dataset
     prefix = dataset.objective.prefix
     assert original.tokenizer.decode(prefix).endswith("assistant\n")
     assert next(dataset.target_rows(0)).ids[: len(prefix)] == prefix

@@ -14,7 +14,7 @@ from tokmend.model.train import sinks
 def test_only_a_guarded_token_whose_state_has_grown_is_pushed_back(tmp_path, architecture):
     stages = tiny_stages(tmp_path, architecture, config=TrainConfig(rows="mean"))
     stages.initialize()
-    (model, _, dataset, _), start = stages.job(1).open(best_device())
+    (model, _, dataset), start = stages.job(1).open(best_device())
     batch = dataset.objective.collate([*islice(dataset.target_rows(0), 1)])
     guard = sinks.SinkPenalty(model, start.ids, batch, weight=2)
     ids, [stack] = batch.inputs["input_ids"][0], model.stacks()
@@ -38,7 +38,7 @@ def test_training_holds_long_states_back(tmp_path, monkeypatch):
     def length(weight):
         inputs = replace(stages.inputs, config=TrainConfig(sink_weight=weight, replay_weight=0))
         trained = Stages(inputs, stages.folder).train(20, name=str(weight))
-        model, dataset = trained.model, trained.dataset
+        model, dataset = trained.objective.model, stages.trainer().dataset
         [stack], batch = (
             model.stacks(),
             dataset.objective.collate(dataset.validation_rows()),

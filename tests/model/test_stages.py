@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import pytest
@@ -100,20 +99,6 @@ def test_without_held_out_text_there_is_no_verdict(tmp_path):
     stages = tiny_stages(tmp_path, "bert", held_out=0, budget_seconds=0, margins=lenient)
     stages.finish()
     assert stages.evaluate()[0].verdict == "unmeasured"
-
-
-def test_read_mode_is_scored_on_second_halves_in_the_old_tokens(tmp_path):
-    stages = tiny_stages(tmp_path, budget_seconds=0, config=TrainConfig(rows="mean"))
-    folders = stages.inputs.source, stages.finish()
-    rows = (json.loads((folder / "config.json").read_text())["vocab_size"] for folder in folders)
-    suppressed = json.dumps({"suppress_tokens": list(range(*rows))})
-    (stages.checkpoint / "generation_config.json").write_text(suppressed)
-    evaluation, _ = Stages(replace(stages.inputs, mode="read"), tmp_path).evaluate()
-    target, english, _ = evaluation.losses
-    assert 0.45 < target.bytes / stages.inputs.texts.held_out.stat().st_size < 0.65
-    assert 0 < abs(target.after / target.before - 1) < 0.02  # New tokens would save far more.
-    assert english.after == pytest.approx(english.before, rel=1e-5)
-    assert (evaluation.speeds, evaluation.generation.new_token_share) == ((), 0)
 
 
 def test_fitted_rows_start_better_than_means(tmp_path):

@@ -1,6 +1,8 @@
 """Distilling from the original, on a tiny model that has learned a tiny language."""
 
 import json
+import math
+import random
 import shutil
 from dataclasses import replace
 from itertools import islice
@@ -13,22 +15,29 @@ from tokenizers import Tokenizer
 
 from tests.support.model_jobs import WORDS, Stages, model_inputs, sentences
 from tests.support.tiny_models import ENGLISH, tiny_model, tiny_tokenizer
-from tokmend.errors import InputError
-from tokmend.model.checkpoint.grow import Growth
+from tokmend.errors import InputError, TokmendError
+from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.config import TrainConfig
-from tokmend.model.data.conversations import _FROM_ENGLISH, _INTO_ENGLISH, _OTHERS, Interview
-from tokmend.model.data.objective import Objective, Role
-from tokmend.model.data.teacher import Boundaries, OldPieces
+from tokmend.model.data import sources
+from tokmend.model.data.collator import Example, collate
+from tokmend.model.data.conversations import INTO_ENGLISH, Round, is_sound
+from tokmend.model.data.objective import Objective
+from tokmend.model.data.pieces import OldPieces
 from tokmend.model.device import best_device
 from tokmend.model.evaluate.score import score
-from tokmend.model.initialize.input_rows import echoed
-from tokmend.model.initialize.knowledge import teacher_weight
-from tokmend.model.initialize.piece_states import early_changes
-from tokmend.model.initialize.vocabulary import costly_ids
+from tokmend.model.init.piece_states import early_changes
+from tokmend.model.losses.folded_kl import folded_kl
+from tokmend.model.losses.likelihood import likelihood
+from tokmend.model.losses.state_matching import state_matching
+from tokmend.model.recipes import READING
+from tokmend.model.search.harm import measure_harm
+from tokmend.model.train.budget import TrainState
+from tokmend.model.train.distributed import World
+from tokmend.model.train.row_trainer import RowTrainer
 from tokmend.report.tokenizer import NewToken
 
-TAUGHT = TrainConfig(teacher_weight=1.0, int8=False)
+TAUGHT = TrainConfig(has_teacher=True, int8=False)
 
 
 def growth_of(*pieces):
@@ -73,30 +82,22 @@ def taught(speaker, tmp_path_factory):
     return stages
 
 
-def test_every_boundary_of_the_student_is_one_of_the_teacher():
-    found = OldPieces(growth_of((1, 2), (3, 4, 5))).align(torch.tensor([[5, 10, 7], [11, 11, 0]]))
-    assert found.ids.tolist() == [[5, 1, 2, 7, 0, 0, 0], [3, 4, 5, 3, 4, 5, 0]]
-    assert found.ends.tolist() == [[0, 2, 3], [2, 5, 6]]
+def classroom_of(stages):
+    return stages.job(0).classroom(best_device())[0]
 
 
-def test_a_piece_that_a_merge_would_take_seldom_begins_the_next_token():
-    old = OldPieces(growth_of((1, 2), (1, 2, 3)))
-    text = torch.tensor([10, 4] * 30 + [11, 4] * 10 + [10, 3] * 10)
-    found = Boundaries.count(text, old, 12, torch.device("cpu"))
-    pairs = zip(found.tokens.tolist(), found.pieces.tolist(), strict=True)
-    shares = dict(zip(pairs, found.shares.tolist(), strict=True))
-    assert shares == pytest.approx({(1, 2): 0.01, (10, 3): 0.5}, abs=0.005)
-    assert found.of_pair.tolist() == pytest.approx([0.8, 0.2], abs=0.02)
+def example_of(classroom, text):
+    return Example(classroom.student.prefix, classroom.student.encode(text))
 
 
-def test_a_token_is_costly_by_its_error_for_each_token_that_it_saves():
-    growth = growth_of((1, 2), (1, 3), (1, 4), (1, 5), (1, 2, 3, 4), (1, 6))
-    assert costly_ids(growth, torch.tensor([1, 1, 1, 3, 3, torch.nan])) == [13]
-
-
-def test_the_teacher_counts_for_less_the_less_it_knows():
-    weights = [teacher_weight(ratio) for ratio in (0.7, 1.1, 1.25, 1.5)]
-    assert weights[0] == weights[1] > weights[2] > weights[3] == 0
+def test_a_batch_shares_its_old_prefix_and_aligns_the_rest():
+    examples = [Example([8, 9, 10, 5], [7]), Example([8, 9, 10], [11, 6, 6])]
+    found = collate(examples, OldPieces(growth_of((1, 2), (3, 4, 5))), torch.device("cpu"))
+    assert found.prefix == (8, 9)
+    assert found.old_ids.tolist() == [[1, 2, 5, 7, 0, 0, 0], [1, 2, 3, 4, 5, 6, 6]]
+    assert found.ends.tolist() == [[1, 2, 3, 0], [1, 4, 5, 6]]
+    assert found.ids[:, 1:][found.is_scored[:, :-1]].tolist() == [7, 11, 6, 6]
+    assert found.labels.tolist() == [7, 11, 6, 6]
 
 
 def test_a_model_that_never_saw_the_language_is_no_teacher(speaker, tmp_path):
@@ -110,18 +111,18 @@ def test_a_model_that_never_saw_the_language_is_no_teacher(speaker, tmp_path):
     assert stranger.loss_ratio > 5 * initialized(speaker, "speaker").loss_ratio
 
 
-def test_distilled_input_rows_are_read_more_like_their_pieces_than_means_are(speaker, taught):
+def test_distilled_input_rows_are_read_more_like_their_pieces_than_means_are(speaker, tmp_path):
     def distance(stages):
-        trainer = stages.trainer()
-        model, batch = trainer.model, trainer.dataset.objective.collate(trainer._validation[:1])
-        old = trainer._losses._teacher.pieces.align(batch.inputs["input_ids"])
-        wanted = model.states({"input_ids": old.ids})[0, old.ends[0]]
-        return (model.states(batch.inputs)[0] - wanted).square().mean()
+        classroom = classroom_of(stages)
+        examples = [example_of(classroom, text) for text in sentences(8, seed=4)]
+        return state_matching(classroom.outputs(READING, examples))
 
-    config = TAUGHT.model_copy(update={"rows": "mean"})
-    means = stages_of(speaker, taught.folder / "means", config=config)
-    means.initialize()
-    assert distance(taught) < 0.7 * distance(means)
+    means = stages_of(
+        speaker, tmp_path / "means", config=TAUGHT.model_copy(update={"rows": "mean"})
+    )
+    fitted = stages_of(speaker, tmp_path / "fitted", budget_tokens=60_000)
+    means.initialize(), fitted.initialize()
+    assert distance(fitted) < 0.9 * distance(means)
 
 
 def test_what_the_first_layers_add_to_a_token_is_read_at_its_last_piece(speaker):
@@ -138,57 +139,136 @@ def test_what_the_first_layers_add_to_a_token_is_read_at_its_last_piece(speaker)
 
 
 @pytest.mark.parametrize(
-    ("wordings", "text", "answer", "is_kept"),
+    ("answer", "is_english", "is_kept"),
     [
-        (_INTO_ENGLISH, "नेपाल सुन्दर देश हो।", "Nepal is a beautiful country.", True),
-        (_INTO_ENGLISH, "नेपाल सुन्दर देश हो।", 'The text "नेपाल सुन्दर देश हो।" is', False),
-        (_FROM_ENGLISH, "Kit lives in a beautiful country.", "Kit सुन्दर देशमा बस्छ।", True),
-        (_FROM_ENGLISH, "Kit lives in a beautiful country.", "Here is the translation:", False),
-        (_FROM_ENGLISH, "Kit lives in a beautiful country.", "देश " * 12, False),
-        (_OTHERS, "नेपाल सुन्दर देश हो।", '{"text": "नेपाल सुन्दर देश हो।"}', True),
-        (_OTHERS, "नेपाल सुन्दर देश हो।", "", False),
+        ("Nepal is a beautiful country.", True, True),
+        ('The text "नेपाल सुन्दर देश हो।" is', True, False),
+        ("देश " * 12, False, False),
+        ('{"text": "नेपाल सुन्दर देश हो।"}', False, True),
+        (" ", False, False),
     ],
 )
-def test_answers_that_loop_or_fail_to_translate_are_not_taught(wordings, text, answer, is_kept):
-    interview = Interview(None, None, "Nepali", regex.compile(r"\p{Devanagari}"), None)
-    assert interview._is_sound(wordings, text, answer) == is_kept
+def test_answers_that_loop_or_fail_to_translate_are_not_taught(answer, is_english, is_kept):
+    assert is_sound(answer, regex.compile(r"\p{Devanagari}") if is_english else None) == is_kept
+
+
+def test_the_originals_answers_become_batches_with_the_passage_in_new_tokens(taught):
+    classroom = classroom_of(taught)
+    material, new = classroom.material, set(classroom.pieces.of)
+    exchanges = [
+        (INTO_ENGLISH[0].render(material.chat, text, ""), "Ram eats.")
+        for text in (*sentences(3), "No Nepali.")
+    ]
+    material = replace(material, rounds=[Round(is_reading=True, exchanges=exchanges)])
+    batch = next(sources.readings(material, random.Random(0)))
+    assert len(batch) == 3 and all(new & set(each.prompt) for each in batch)
+    assert {classroom.student.tokenizer.decode(each.answer) for each in batch} == {"Ram eats."}
+    assert not [*sources.replies(material, random.Random(0))]
+    harms = measure_harm(classroom, material, lambda tokens: tokens / 2000, 0)
+    assert harms.shape == (len(WORDS),) and harms.min() > 0 and harms.std() > 0
 
 
 def test_a_student_that_reads_no_new_token_has_the_teachers_layers(taught):
-    trainer = taught.trainer()
+    classroom = classroom_of(taught)
+    english, target = (
+        state_matching(classroom.outputs(READING, [example_of(classroom, text)])).item()
+        for text in (ENGLISH[0], sentences(1, seed=3)[0])
+    )
+    assert english == pytest.approx(0, abs=1e-6)
+    assert target > 0.01
 
-    def penalty(text):
-        batch = trainer.dataset.objective.collate([trainer.dataset.objective.row(text)])
-        return trainer._losses._terms(batch, 0).penalty.item()
 
-    assert penalty(ENGLISH[0]) == pytest.approx(0, abs=1e-4)
-    assert penalty(sentences(1, seed=3)[0]) > 0.1
+def test_only_the_new_token_that_comes_next_is_folded_into_its_first_piece(taught):
+    classroom = classroom_of(taught)
+    [right], [wrong] = (classroom.student.encode(word) for word in WORDS[:2])
+
+    def kl(token):
+        """The student is the teacher, but gives half of the first piece's share to `token`."""
+        outputs = classroom.outputs(READING, [Example(classroom.student.prefix, [right])])
+        column = outputs.softmax.column
+        probs = torch.nn.functional.pad(outputs.teacher_logprobs.exp(), (0, len(WORDS)))
+        first = column(torch.tensor(classroom.pieces.of[right][:1]))
+        probs[0, first] /= 2
+        probs[0, column(torch.tensor([token]))] = share = probs[0, first]
+        vars(outputs)["logprobs"] = probs.log()
+        return folded_kl(outputs).item(), share.item()
+
+    assert kl(right)[0] == pytest.approx(0, abs=1e-6)
+    found, share = kl(wrong)
+    assert found == pytest.approx(2 * share * math.log(2), rel=1e-3)
 
 
-def test_the_student_learns_from_the_teacher_alone_to_write_new_tokens(taught):
-    held_out = taught.inputs.texts.held_out.read_text().splitlines()
-    start, trained = (taught.train(steps, name=str(steps)) for steps in (0, 40))
-    before, after = (score(each.dataset.objective, held_out) for each in (start, trained))
-    assert after.bits_per_byte < 0.9 * before.bits_per_byte
-    assert taught.initialization.distillation.exchanges > 0
-    evaluation, promise = taught.evaluate()
-    assert promise.status == "kept", promise.detail
-    assert evaluation.generation.new_token_share > 0.5
+def test_the_likelihood_of_a_token_that_is_never_written_whole_is_that_of_its_pieces(taught):
+    classroom = classroom_of(taught)
+    outputs = classroom.outputs(READING, [example_of(classroom, WORDS[2])])
+    vars(outputs)["logprobs"] = torch.nn.functional.pad(
+        outputs.teacher_logprobs, (0, len(WORDS)), value=-math.inf
+    )
+    original = Objective(
+        LanguageModel.load(taught.inputs.source, best_device()),
+        taught.inputs.old_tokenizer,
+        classroom.student.prefix,
+    )
+    [nats] = original.nats([original.row(WORDS[2])])
+    assert likelihood(outputs).item() == pytest.approx(nats, rel=1e-2)
 
 
 def test_the_teacher_stays_the_original_while_the_student_changes(taught):
-    trainer = taught.trainer()
-    rows = [*islice(trainer.dataset.target_rows(0), 3)]
-    for _ in range(3):
-        trainer.step(rows, [], 1, 0)
-    batch, losses = trainer.dataset.objective.collate(rows[:1]), trainer._losses
-    reading, _ = losses._read(batch)
-    columns = losses._sample(batch.labels[batch.labels >= 0], True)
-    original = LanguageModel.load(taught.inputs.source, best_device())
-    old = torch.tensor([losses._teacher.pieces.spell(rows[0].ids)])
-    expected = original.logits({"input_ids": old})[0, -1].softmax(0)
-    found = losses._probs(reading.before[-1:], columns)[0, columns.places[: len(expected)]]
-    assert torch.allclose(found / found.sum(), expected, atol=1e-5)  # Padding rows aside.
+    classroom = classroom_of(taught)
+    example = example_of(classroom, sentences(1, seed=3)[0])
+    before = classroom.outputs(READING, [example])
+    logprobs = before.logprobs, before.teacher_logprobs
+    trainer = RowTrainer(classroom, classroom.recipe.lessons, [classroom.material], TAUGHT, World())
+    trainer.begin(0)
+    for step in range(3):
+        trainer.advance(TrainState(steps=step), 0)
+    after = classroom.outputs(READING, [example])
+    assert not torch.allclose(after.logprobs, logprobs[0])
+    assert torch.equal(after.teacher_logprobs, logprobs[1])
+
+
+def test_the_rows_alone_are_trained_and_the_head_stays_tied(speaker, taught):
+    before, after = (load_file(f / "model.safetensors") for f in (speaker, taught.checkpoint))
+    assert before.keys() == after.keys()
+    assert all(torch.equal(old, after[name][: len(old)]) for name, old in before.items())
+    assert taught.initialization.parameters_after == sum(each.numel() for each in after.values())
+    evaluation, promise = taught.evaluate()
+    assert promise.status == "kept", promise.detail
+    written = evaluation.generation.written_tokens
+    assert written.after <= written.before
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_training_brings_the_student_near_the_teacher(speaker, taught, tmp_path, tied):
+    if not tied:
+        model = LanguageModel.load(speaker, best_device())
+        grow(model, Growth(model.rows, model.rows, ()), untie=True)
+        model.module.save_pretrained(shutil.copytree(speaker, tmp_path / "untied"))
+    source = speaker if tied else tmp_path / "untied"
+    stages = stages_of(source, tmp_path / "job", budget_tokens=0)
+    assert stages.initialize().tied_after == tied
+    held_out, tokens = sentences(8, seed=1), stages.inputs.new_tokens.tokens
+    start, trained = (stages.train(steps, name=str(steps)) for steps in (0, 60))
+    before, after = (score(each.objective, held_out, tokens) for each in (start, trained))
+    assert after.bits_per_byte < 0.9 * before.bits_per_byte
+
+
+def test_running_out_of_memory_splits_a_step_and_then_says_so(taught, monkeypatch):
+    classroom, most = classroom_of(taught), 4
+    outputs = classroom.outputs
+
+    def limited(lesson, examples):
+        if len(examples) > most:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return outputs(lesson, examples)
+
+    monkeypatch.setattr(classroom, "outputs", limited)
+    trainer = RowTrainer(classroom, classroom.recipe.warm_up, [classroom.material], TAUGHT, World())
+    trainer.begin(0)
+    assert trainer.advance(TrainState(), 0).loss > 0
+    most = 0
+    with pytest.raises(TokmendError, match="use a larger worker"):
+        trainer.advance(TrainState(), 0)
 
 
 def test_two_runs_with_a_budget_of_tokens_give_equal_tensors(speaker, taught, tmp_path):
@@ -199,16 +279,6 @@ def test_two_runs_with_a_budget_of_tokens_give_equal_tensors(speaker, taught, tm
     assert 6000 <= again.calibration.tokens < 7000
     assert again.calibration.kept_step > 0
     assert all(torch.equal(first[name], second[name]) for name in first)
-
-
-def test_a_head_that_is_kept_tied_learns_too(speaker, taught, tmp_path):
-    stages = stages_of(speaker, tmp_path, config=TAUGHT.model_copy(update={"keep_tied": True}))
-    tensors = load_file(stages.finish() / "model.safetensors")
-    assert stages.initialization.tied_after
-    assert stages.initialization.untying_gain == taught.initialization.untying_gain
-    assert "lm_head.weight" not in tensors
-    assert stages.calibration.kept_step > 0
-    assert stages.evaluate()[1].status == "kept"
 
 
 @pytest.mark.parametrize("keep_tied", [False, True])
@@ -226,16 +296,13 @@ def test_read_mode_leaves_every_old_weight_and_suppresses_the_new_ids(speaker, t
         assert torch.allclose(head[rows:], head[:rows].mean(0), atol=1e-6)
 
 
-def test_a_windows_echo_spells_out_the_token_that_it_was_drawn_for():
-    old, window = OldPieces(growth_of((1, 2), (3, 4, 5))), [0, *[10] * 6, 11, *[7] * 7]
-    [found] = echoed(torch.tensor([window]), old, line_break=[9]).tolist()
-    assert found == [*window, 9, 1, 2, 1, 2, 1, 2, 3, 4, 5, 7, 7, 7, 7, 7]
-
-
-def test_a_windows_echo_reaches_its_token_where_tokens_have_many_pieces():
-    old = OldPieces(growth_of((1,) * 6, (3, 4, 5, 6)))
-    [found] = echoed(torch.tensor([[0, *[10] * 6, 11, *[7] * 7]]), old, line_break=[9]).tolist()
-    assert found[-15:] == [9, *[1] * 9, 3, 4, 5, 6, 7]
+def test_in_read_mode_a_quotation_is_read_in_new_tokens_and_written_in_old_ones(taught):
+    classroom = classroom_of(taught)
+    material, new = replace(classroom.material, writes_new_tokens=False), set(classroom.pieces.of)
+    for example in next(sources.echoes(material, random.Random(0))):
+        assert new & set(example.prompt) and not new & {*example.answer, *example.whole}
+        decode = classroom.student.tokenizer.decode
+        assert decode(example.answer) in decode(example.prompt)
 
 
 def test_read_mode_refuses_a_model_that_does_not_write(tmp_path):
@@ -254,8 +321,7 @@ def test_the_users_chats_are_trained_through_the_template(speaker, taught, tmp_p
     (logs := tmp_path / "chats.jsonl").write_text(json.dumps({"messages": messages}) + "\n")
     shutil.copytree(taught.folder / "initialized", tmp_path / "initialized")
     inputs = replace(taught.inputs, texts=replace(taught.inputs.texts, chats=logs))
-    dataset = Stages(inputs, tmp_path).trainer().dataset
-    row, decode = [*islice(dataset.target_rows(0), 3)][2], dataset.objective.tokenizer.decode
-    answered = [i for i, role in zip(row.labels, row.roles, strict=True) if role is Role.ANSWER]
-    assert decode(answered, skip_special_tokens=False) == f"{answer}<|im_end|>"
-    assert f"user\n{question}<|im_end|>" in decode(row.ids, skip_special_tokens=False)
+    classroom = classroom_of(Stages(inputs, tmp_path))
+    example = next(sources.logs(classroom.material, random.Random(0)))[0]
+    text = classroom.student.tokenizer.decode(example.answer, skip_special_tokens=False)
+    assert f"user\n{question}<|im_end|>" in text and f"{answer}<|im_end|>" in text

@@ -39,7 +39,7 @@ def test_training_lowers_the_loss_on_held_out_text(tmp_path, architecture):
     stages.initialize()
     held_out = stages.inputs.texts.held_out.read_text().splitlines()
     before, after = (
-        score(stages.train(steps, name=str(steps)).dataset.objective, held_out) for steps in (0, 50)
+        score(stages.train(steps, name=str(steps)).objective, held_out) for steps in (0, 50)
     )
     assert after.bits_per_byte < 0.9 * before.bits_per_byte
 
@@ -49,7 +49,7 @@ def test_training_that_only_harms_ships_its_start(stages):
     stages = Stages(replace(stages.inputs, config=ruinous), stages.folder)
     start, trained = stages.train(0, name="start"), stages.train(8)
     assert (trained.state.steps, trained.state.kept_step, trained.changed) == (8, 0, [])
-    before, after = (each.model.module.state_dict() for each in (start, trained))
+    before, after = (each.objective.model.module.state_dict() for each in (start, trained))
     assert all(torch.equal(before[name], after[name]) for name in before)
 
 
@@ -122,8 +122,8 @@ def test_the_layers_change_less_on_english_where_its_directions_are_protected(st
             stages.inputs, config=TrainConfig(protected_directions=directions, replay_weight=0)
         )
         trained = Stages(inputs, stages.folder).train(4, name=str(directions))
-        model, dataset = trained.model, trained.dataset
-        english = dataset.objective.collate([next(dataset.replay_rows(0))]).inputs
+        objective, model = trained.objective, trained.objective.model
+        english = objective.collate([next(objective.stream(ENGLISH[:6], 64, 0))]).inputs
         original = LanguageModel.load(inputs.source, model.device)
         return (model.states(english) - original.states(english)).norm()
 
@@ -139,7 +139,7 @@ def test_replay_protects_english(tmp_path):
         inputs = replace(stages.inputs, config=TrainConfig(protected_directions=0, **fields))
         trained = Stages(inputs, stages.folder).train(steps, name=f"{steps}-{len(fields)}")
         assert (trained.state.kept_step > 0) == (steps > 0)
-        return score(trained.dataset.objective, ENGLISH[:6]).bits_per_byte
+        return score(trained.objective, ENGLISH[:6]).bits_per_byte
 
     start = bits(0)
     with_replay, without = bits(40) - start, bits(40, replay_weight=0) - start
@@ -177,7 +177,7 @@ def test_a_step_whose_gradient_is_not_finite_is_skipped_and_reported(stages, mon
     trained = stages.train(6)
     assert (trained.state.steps, trained.state.skipped_steps) == (6, 1)
     assert trained.state.kept_step > 1
-    assert all(weight.isfinite().all() for weight in trained.model.module.parameters())
+    assert all(weight.isfinite().all() for weight in trained.objective.model.module.parameters())
 
 
 def test_a_run_with_many_such_steps_fails(stages, monkeypatch):

@@ -26,7 +26,12 @@ def generation(**fields):
         ([loss(0.9)], "better", "10.0% better"),
         ([loss(1.1)], "worse", "10.0% worse"),
         ([loss(0.995)], "even", "about as well"),
-        ([loss(0.9, width=0.2)], "even", "about as well"),
+        ([loss(0.98, width=0.03)], "even", "about as well"),
+        ([loss(0.9, width=0.2)], "unmeasured", "the target language up to 10.0% worse"),
+        ([loss(1.15, width=0.2)], "unmeasured", "the target language up to 35.0% worse"),
+        ([loss(0.9), loss(3, "english", change_interval=None)], "unmeasured", "English up to 200"),
+        ([loss(0.9), loss(1.15, "english", width=0.2)], "unmeasured", "English up to 35.0%"),
+        ([loss(0.9), loss(1, "code", width=0.1)], "unmeasured", "code up to 10.0%"),
         ([loss(0.9, bytes=200)], "unmeasured", "too little"),
         ([loss(1, "english")], "unmeasured", "too little"),
         ([loss(0.9), loss(1.01, "english")], "better", "10.0% better"),
@@ -87,13 +92,6 @@ def skill(status):
 def test_a_skill_outweighs_any_gain_in_bits_per_byte(status, verdict, words):
     found, explanation = judge([loss(0.4)], generation(), (), MARGINS, [skill(status)])
     assert (found, words in explanation) == (verdict, True)
-    assert ("--mode read" in explanation) == (status == "lost")
-
-
-def test_read_mode_is_no_way_out_of_itself_or_of_worse_english():
-    in_read_mode = judge([loss(1)], None, (), MARGINS, [skill("lost")], writes_new_tokens=False)
-    for verdict, explanation in (in_read_mode, judge([loss(1.1, "english")], None, (), MARGINS)):
-        assert (verdict, "--mode read" in explanation) == ("worse", False)
 
 
 def test_no_gain_counts_over_an_implausible_baseline():

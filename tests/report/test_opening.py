@@ -9,6 +9,7 @@ from tokmend.publish.card import render_card
 from tokmend.publish.licence import find_terms
 from tokmend.publish.redact import redact
 from tokmend.report import Outcome, wording
+from tokmend.report.html.charts import trade_chart
 from tokmend.report.opening import job_opening, opening
 from tokmend_api.cli import _parser
 from tokmend_api.cli.options import build_request
@@ -62,10 +63,71 @@ def test_a_worse_repair_that_training_cannot_mend_is_never_sent_on_to_publish():
     assert parsed(job_opening(Outcome(report=whole)).command).models == ["repaired"]
 
 
-def test_a_run_without_a_step_says_so_first_with_the_budget_that_it_needs():
-    found = opening(sample_report(calibration=trained(steps=0, seconds=22, budget_seconds=5)))
+@pytest.mark.parametrize(
+    ("loss_ratio", "decision", "command"),
+    [
+        (1.7, "Neither model can write the language", "--budget-seconds 120"),
+        (1.3, "Ship it", "tokmend verify"),
+    ],
+)
+def test_a_run_without_a_step_gives_one_answer_and_the_budget_to_train(
+    loss_ratio, decision, command
+):
+    run = trained(steps=0, seconds=22, budget_seconds=5)
+    rows = WEIGHTS["initialization"] | {"loss_ratio": loss_ratio}
+    found = opening(sample_report(calibration=run, initialization=rows))
+    assert found.decision.startswith(decision) and command in found.command
+    assert (found.tone == "better") == (decision == "Ship it")
     assert found.warnings[0].startswith("No training step was taken: setting up took 22 s")
-    assert "--budget-seconds 120" in found.warnings[0] and "--budget-seconds 120" in found.command
+    assert "--budget-seconds 120" in found.warnings[0]
+
+
+def searched(*passed, **fields):
+    tried = [
+        {"new_tokens": 50 * n, "saving": 0.06 * n, "reading": 1 - n / 20, "loss_change": 0}
+        | {"passed": each}
+        for n, each in enumerate(passed, 1)
+    ]
+    taught = {"exchanges": 9, "tokens_offered": 900, "tokens_dropped": 5, "tried": tried}
+    margins = {"target": 0.01, "regression": 0.02, "generation": 0.1}
+    return sample_report(
+        initialization=WEIGHTS["initialization"] | {"distillation": taught},
+        evaluation=WEIGHTS["evaluation"] | {"margins": margins},
+        **fields,
+    )
+
+
+def test_a_search_in_which_nothing_passed_says_so_with_the_budget_to_try():
+    found = opening(searched(False, False, verdict="worse"))
+    assert "not even one that saves 6.0%. Try --budget-seconds 720." in found.warnings[0]
+    assert "--budget-seconds 720" in found.command and "read" not in found.command
+    assert not opening(searched(True, False, verdict="worse")).warnings
+
+
+def test_a_size_that_was_asked_for_and_failed_is_left_to_the_search():
+    found = opening(searched(verdict="worse", request={"new_tokens": 5000}))
+    assert build_request(parsed(found.command)).new_tokens is None
+
+
+def test_the_chart_plots_the_sizes_tried_and_the_weakest_skill():
+    chart = trade_chart(searched(True, False))
+    assert "weakest skill: quoting" in chart and "Prompt tokens saved" in chart
+    assert trade_chart(sample_report()) is None
+
+
+def test_prompts_and_answers_have_a_saving_and_a_bill_each():
+    same = {"before": 1, "after": 1}
+    generation = dict.fromkeys(("prompt_seconds", "valid_utf8", "in_script", "looping"), same)
+    generation |= {"prompt_bytes": 1, "kv_cache_bytes": None, "new_token_share": 0.2}
+    generation |= {"written_tokens": {"before": 200, "after": 180}}
+    report = sample_report(
+        request={"price": 1, "monthly_tokens": 100_000_000},
+        evaluation=WEIGHTS["evaluation"] | {"generation": generation},
+    )
+    saves = dict(opening(report).lines)["Saves"]
+    assert "75.0% fewer tokens" in saves and "On answers it is 10.0%" in saves
+    assert "prompts: That is 75.00 a month less" in saves
+    assert "answers: That is 10.00 a month less" in saves
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ from tests.support.tiny_models import ENGLISH, tiny_model
 from tokmend.model.calibrate import calibrate
 from tokmend.model.device import best_device
 from tokmend.model.evaluate.stage import evaluate
-from tokmend.model.initialize.stage import initialize, open_initialized
+from tokmend.model.init.student import open_initialized
+from tokmend.model.initialize import initialize
 from tokmend.model.inputs import ModelInputs, Texts
 from tokmend.model.train.budget import Budget
 from tokmend.model.train.distributed import World
@@ -125,7 +126,7 @@ class Stages:
     def trainer(self):
         student, rows = open_initialized(self.inputs, self.folder / "initialized", best_device())
         torch.manual_seed(0)
-        return Trainer(student, rows, self.job(0).config(student), World())
+        return Trainer(student, rows, self.inputs.config, World())
 
 
 def gradients(trainer, ngram_weight=0.5):

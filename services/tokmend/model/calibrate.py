@@ -13,8 +13,9 @@ from tokmend.model.data.held_out import held_out
 from tokmend.model.data.replay import Replay
 from tokmend.model.device import best_device, release_memory
 from tokmend.model.evaluate.score import CONTROL_SCORES, ControlScores, score
-from tokmend.model.initialize.stage import REPLAY, RESULT
+from tokmend.model.init.student import REPLAY, RESULT
 from tokmend.model.inputs import ModelInputs
+from tokmend.model.recipes import RECIPES
 from tokmend.model.train.budget import Budget, TrainState
 from tokmend.model.train.job import TrainJob
 from tokmend.model.train.launch import launch
@@ -22,10 +23,7 @@ from tokmend.model.train.snapshot import Snapshot
 from tokmend.progress import Progress, within
 from tokmend.report.quality import Calibration, Control, Initialization
 
-_METHODS = {
-    "full": "the target's rows, and LoRA merged into the layers",
-    "read": "the new input rows alone",
-}
+_CORPUS_METHOD = "the target's rows, and LoRA merged into the layers"
 _CURVE_POINTS = 100
 _MOST_PASSES = 4
 """The default budget ends after these. A GPU would make dozens, and learn the corpus by heart."""
@@ -45,8 +43,10 @@ def calibrate(
     size, replay = inputs.texts.train.stat().st_size, Replay.read(initialized / REPLAY)
     if inputs.budget_seconds is None and inputs.budget_tokens is None and size:
         budget = replace(budget, most_bytes=_MOST_PASSES * size)
-    job = TrainJob(inputs, initialized, budget, rows.seconds)
-    snapshot = Snapshot(checkpoints / "repaired.safetensors", sync_checkpoints)
+    job = TrainJob(inputs, initialized, budget)
+    method = RECIPES[inputs.mode].method if rows.distillation else _CORPUS_METHOD
+    name = "rows" if rows.distillation else "repaired"
+    snapshot = Snapshot(checkpoints / f"{name}.safetensors", sync_checkpoints)
     # There is nothing to train a control on in a lexicon.
     has_control = inputs.control and inputs.texts.real_text
     state = _repair(job, snapshot, out, within(progress, 0, 0.5 if has_control else 1))
@@ -59,12 +59,13 @@ def calibrate(
             out,
             within(progress, 0.5, 1, " the control"),
         )
+    steps = state.steps + (rows.distillation.steps if rows.distillation else 0)
     return Calibration(
-        method=_METHODS[inputs.mode] if state.steps else "none",
+        method=method if steps else "none",
         device=device.type,
         budget_seconds=compute.seconds,
         seconds=state.seconds,
-        steps=state.steps,
+        steps=steps,
         skipped_steps=state.skipped_steps,
         tokens=state.tokens,
         real_text=inputs.texts.real_text,
@@ -72,26 +73,27 @@ def calibrate(
         text_bytes=size,
         replay_bytes=passages.size(replay.english),
         losses=tuple(state.losses[:: len(state.losses) // _CURVE_POINTS + 1]),
-        kept_step=state.kept_step if state.steps else None,
+        kept_step=steps - state.steps + state.kept_step if steps else None,
         control=control,
     )
 
 
 def _repair(job: TrainJob, snapshot: Snapshot, out: Path, progress: Progress) -> TrainState:
     result = launch(job, snapshot, progress)
-    release_memory(result.model.device)
-    save_checkpoint(result.model, result.growth, result.changed, out / CHECKPOINT)
-    if job.inputs.mode == "read":
-        suppress_new_ids(result.model, result.growth, out / CHECKPOINT)
-    save_probe(result.model, out)
+    model = result.objective.model
+    release_memory(model.device)
+    save_checkpoint(model, result.growth, result.changed, out / CHECKPOINT)
+    if not RECIPES[job.inputs.mode].writes_new_tokens:
+        suppress_new_ids(model, result.growth, out / CHECKPOINT)
+    save_probe(model, out)
     return result.state
 
 
 def _control(job: TrainJob, snapshot: Snapshot, out: Path, progress: Progress) -> Control:
     result = launch(job, snapshot, progress)
-    dataset, state = result.dataset, result.state
-    texts = held_out(job.inputs.texts, dataset.replay, result.model)
-    scores = {text.name: score(dataset.objective, text.passages) for text in texts}
+    objective, state = result.objective, result.state
+    texts = held_out(job.inputs.texts, Replay.read(job.initialized / REPLAY), objective.model)
+    scores = {text.name: score(objective, text.passages) for text in texts}
     ControlScores(scores=scores).write(out / CONTROL_SCORES, indent=None)
     return Control(
         matched=job.budget.unit, seconds=state.seconds, steps=state.steps, tokens=state.tokens

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -23,8 +23,6 @@ _LEAST_PARAMETERS = 30e6
 """A smaller model is no faster."""
 _TAUGHT, _TAUGHT_BY_TOKENS, _TAUGHT_EXPONENT = 900, 256_000, 0.7
 """The teacher passes on this many new tokens in that many trained ones. Later ones are rarer."""
-_READING_FACTOR = 1.2
-"""A model learns this many more tokens where it need not write them."""
 _LEAST_TAUGHT = 100
 
 Meter = Callable[[int], float]
@@ -39,7 +37,6 @@ class Compute:
     tokens: float
     most_seconds: float
     most_tokens: float
-    tokens_a_second: float
 
     @classmethod
     def of(cls, inputs: ModelInputs, device: torch.device, parameters: int) -> Self:
@@ -49,28 +46,29 @@ class Compute:
             is_counted = math.isfinite(most_tokens)
             most_seconds = math.inf if is_counted else _default_seconds(device, parameters)
         seconds = min(most_seconds, most_tokens / rate)
-        return cls(seconds, min(most_tokens, most_seconds * rate), most_seconds, most_tokens, rate)
+        return cls(seconds, min(most_tokens, most_seconds * rate), most_seconds, most_tokens)
 
-    def meter(self, of_seconds: float, of_tokens: float) -> Meter:
-        """Start to measure a step that may take these shares of the budget."""
+    def less(self, seconds: float) -> Self:
+        """Give the budget that is left for shares to be taken of."""
+        return replace(self, most_seconds=max(self.most_seconds - seconds, 0))
+
+    def meter(self, share: float) -> Meter:
+        """Start to measure a step that may take this share of the budget."""
         began = time.monotonic()
 
         def spent(tokens: int) -> float:
-            if not self.seconds:
+            if not (self.seconds and self.most_seconds):
                 return 1.0
-            by_time = (time.monotonic() - began) / (of_seconds * self.most_seconds)
-            return min(max(by_time, tokens / (of_tokens * self.most_tokens)), 1.0)
+            by_time = (time.monotonic() - began) / (share * self.most_seconds)
+            return min(max(by_time, tokens / (share * self.most_tokens)), 1.0)
 
         return spent
 
-    def teachable(self, *, only_reads: bool) -> int:
+    @property
+    def teachable(self) -> int:
         """Give the number of new tokens that this budget can teach."""
         size = _TAUGHT * (self.tokens / _TAUGHT_BY_TOKENS) ** _TAUGHT_EXPONENT
-        return max(_LEAST_TAUGHT, round(size * (_READING_FACTOR if only_reads else 1)))
-
-    def seconds_to_teach(self, size: int, *, only_reads: bool) -> float:
-        share = size / _TAUGHT / (_READING_FACTOR if only_reads else 1)
-        return float(_TAUGHT_BY_TOKENS * share ** (1 / _TAUGHT_EXPONENT) / self.tokens_a_second)
+        return max(_LEAST_TAUGHT, round(float(size)))
 
 
 @contextmanager

@@ -15,8 +15,8 @@ class TrainConfig(Record):
     rows: RowMethod = "fitted"
     """`mean` is the mean of a token's old pieces, and leaves a tied head tied."""
     keep_tied: bool = False
-    teacher_weight: float | None = None
-    """The teacher has this share in the labels of text. By default it is measured."""
+    has_teacher: bool | None = None
+    """The original teaches its repair if it knows the language. By default that is measured."""
     row_tokens: int | None = None
     batch_tokens: int | None = None
     rank: int = 16
@@ -65,17 +65,6 @@ class TrainConfig(Record):
         """Give the share of each peak rate at a step, from 1, with `done` of the budget spent."""
         by_step = min(step / _WARM_UP_STEPS, 1, math.sqrt(self.steady_steps / step))
         return by_step * min(1, 1.5 * (1 - done))
-
-    def for_teacher(self) -> Self:
-        """The rows start near their goal, and large steps blur them. English is the original's."""
-        rates = {"input_rate": self.input_rate / 8, "output_rate": self.output_rate / 2}
-        others = {"layer_rate": 2 * self.layer_rate, "replay_labels": 0.0}
-        return self.model_copy(update=rates | others)
-
-    def for_reading(self, *, tied: bool) -> Self:
-        """Only the new input rows learn. Replay keeps tied ones from being written in English."""
-        frozen = {"rank": 0, "output_rate": 0.0, "replay_weight": self.replay_weight * tied}
-        return self.for_teacher().model_copy(update=frozen | {"input_rate": self.input_rate / 3})
 
     def for_control(self) -> Self:
         """Give the settings under which the original tokenizer learns best."""

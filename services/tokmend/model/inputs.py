@@ -1,11 +1,14 @@
 """What the three model stages are given."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tokenizers import Tokenizer
+
 from tokmend.model.config import TrainConfig
 from tokmend.report.quality import Margins
-from tokmend.report.tokenizer import ForecastPoint, NewTokens
+from tokmend.report.tokenizer import NewTokens
 from tokmend.request import ControlMatch, JobOptions, Mode
 
 
@@ -59,5 +62,19 @@ class ModelInputs:
     """This is the target language's English name, where it is known."""
     budget_tokens: int | None = None
     resumed: Path | None = None
-    """Training goes on from this checkpoint, a repair of `source` with the same tokenizer."""
-    forecast: tuple[ForecastPoint, ...] = ()
+    """Training goes on from this checkpoint, a repair of `source`."""
+    optional_tokens: tuple[str, ...] = ()
+    """These new tokens may be dropped, and those that save most come first."""
+
+    @property
+    def resumed_ids(self) -> set[int]:
+        """The checkpoint that is resumed has rows for these. Optional tokens are new to it."""
+        if self.resumed is None:
+            return set()
+        vocabulary = Tokenizer.from_file(str(self.tokenizer / "tokenizer.json"))
+        optional = set(map(vocabulary.token_to_id, self.optional_tokens))
+        return {token.id for token in self.new_tokens.tokens} - optional
+
+
+CutBack = Callable[[Collection[str]], ModelInputs]
+"""This rebuilds the tokenizer without these optional tokens, nor those that it dropped before."""

@@ -14,7 +14,8 @@ class Preset:
     """One step in this many has replay."""
     validation_rows: int
     windows: int
-    """One step of distilling the input rows reads this many."""
+    """One step through the first layers reads this many, and one through all, `examples`."""
+    examples: int
     logits_at_once: int
     held_out_bytes: int
     """At most this much of the target's held-out text is scored."""
@@ -36,6 +37,7 @@ _CPU = Preset(
     replay_every=3,
     validation_rows=8,
     windows=16,
+    examples=6,
     logits_at_once=7_000_000,
     held_out_bytes=16_000,
     samples=8,
@@ -47,7 +49,9 @@ _CPU = Preset(
 )
 PRESETS = {
     "cpu": _CPU,
-    "mps": replace(_CPU, target_rows=8, replay_every=1, windows=64, logits_at_once=30_000_000),
+    "mps": replace(
+        _CPU, target_rows=8, replay_every=1, windows=64, examples=16, logits_at_once=30_000_000
+    ),
     "cuda": Preset(
         row_tokens=512,
         target_rows=12,
@@ -55,7 +59,8 @@ PRESETS = {
         replay_rows=4,
         replay_every=1,
         validation_rows=32,
-        windows=512,
+        windows=256,
+        examples=32,
         logits_at_once=150_000_000,
         held_out_bytes=250_000,
         samples=32,

@@ -39,7 +39,9 @@ PUBLIC: dict[type[Record], str] = {
     tokenizer.PromiseCheck: "number name status detail",
     quality.Initialization: """method rows parameters_before parameters_after tied_before
         tied_after seconds adapter rows_after loss_ratio untying_gain distillation""",
-    quality.Distillation: "teacher_weight exchanges tokens_offered tokens_dropped larger_sizes",
+    quality.Distillation: """teacher_weight exchanges tokens_offered tokens_dropped larger_sizes
+        tried steps tokens""",
+    quality.TriedSize: "new_tokens saving reading loss_change passed",
     quality.LargerSize: "new_tokens saving budget_seconds",
     quality.Calibration: """method device budget_seconds seconds steps tokens real_text
         replay_source losses kept_step skipped_steps control text_bytes replay_bytes""",
@@ -49,7 +51,7 @@ PUBLIC: dict[type[Record], str] = {
     quality.Loss: "text source bytes before after change_interval control control_interval",
     quality.Speed: "text before after",
     quality.Generation: """prompt_bytes prompt_seconds kv_cache_bytes new_token_share valid_utf8
-        in_script looping chrf chrf_sentences""",
+        in_script looping chrf chrf_sentences written_tokens""",
     quality.BeforeAfter: "before after interval",
     quality.ChatCheck: "name status detail",
     quality.Skill: "name measure prompts status before after kept kept_interval",

@@ -27,6 +27,10 @@ class Report(Record):
     """The files that the job wrote beside this report. A push uploads no others of a folder."""
 
     @property
+    def passes(self) -> bool:
+        return self.verdict in ("better", "even")
+
+    @property
     def adapter(self) -> bool:
         """Tell whether the output is a PEFT adapter, and not a whole model."""
         return bool(self.initialization and self.initialization.adapter)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokmend.report import Outcome, Report, figures, tables, wording
+from tokmend.report import Outcome, Report, figures, tables, teaching, wording
 from tokmend.report.quality import Calibration, Verdict
 
 _DECISIONS: dict[Verdict, str] = {
@@ -16,6 +16,7 @@ _DECISIONS: dict[Verdict, str] = {
     "unmeasured": "Don't ship it yet: its quality is not known",
     "tokenizer-only": "Train before you ship: this is only a tokenizer",
 }
+_UNWRITTEN = "Neither model can write the language: this one only predicts it {}"
 _REDO = (
     "Quantised copies, draft models and stored token ids of the original. Its fine-tunes and "
     "adapters need tokmend apply."
@@ -28,6 +29,8 @@ _LONGER = 4
 @dataclass(frozen=True)
 class Opening:
     decision: str
+    tone: Verdict
+    """The decision has this verdict's colour."""
     warnings: tuple[str, ...]
     lines: tuple[tuple[str, str], ...]
     """Each is a label and its text. The last one introduces the command."""
@@ -63,9 +66,11 @@ def opening(report: Report, *, publish: str | None = None, verb: str = "repair")
     lines = [("Why", report.evaluation.explanation)] if report.evaluation else []
     lines += [("Would save" if report.verdict == "worse" else "Saves", _saving(report))]
     lines += [("Redo", _redo(report)), ("Next", step)]
-    return Opening(
-        _DECISIONS[report.verdict], tuple(_warnings(report)), tuple(lines), command, changes
-    )
+    decision, tone = _DECISIONS[report.verdict], report.verdict
+    if report.passes and teaching.neither_can_write(report):
+        decision = _UNWRITTEN.format("better" if report.verdict == "better" else "no worse")
+        tone = "unmeasured"
+    return Opening(decision, tone, tuple(_warnings(report)), tuple(lines), command, changes)
 
 
 def _warnings(report: Report) -> list[str]:
@@ -75,6 +80,12 @@ def _warnings(report: Report) -> list[str]:
             f"No training step was taken: setting up took {figures.duration(run.seconds)}, and "
             f"the budget was {figures.duration(run.budget_seconds)}. To train, it needs "
             f"--budget-seconds {_longer_budget(run)} or more."
+        )
+    if run and teaching.no_size_passed(report):
+        least = teaching.tried_sizes(report)[0]
+        found.append(
+            f"No vocabulary passed in this budget, not even one that saves "
+            f"{figures.percent(least.saving)}. Try --budget-seconds {_longer_budget(run)}."
         )
     if report.verdict == "tokenizer-only":
         found.append(
@@ -97,26 +108,39 @@ def _warnings(report: Report) -> list[str]:
 
 
 def _saving(report: Report) -> str:
-    """Give the saving in tokens, and in money or tokens a month where the request allows."""
+    """Give the savings in tokens, and in money or tokens a month where the request allows."""
     target, request = report.rebuild.target, report.request
     price, monthly = request.price, request.monthly_tokens
-    kept = target.after / target.before if target.before else 1
-    headline = wording.headline(report)
-    if request.mode == "read":
-        headline += " Only prompts shrink, so count only their tokens."
+    headline, kept = wording.headline(report), target.after / target.before if target.before else 1
+    generation = report.evaluation and report.evaluation.generation
+    if not (written := generation and generation.written_tokens):
+        return " ".join(filter(None, (headline, _bill(kept, price, monthly))))
+    of_answers = written.after / written.before
+    sentences = [
+        headline,
+        f"That is the saving on prompts. On answers it is {figures.percent(1 - of_answers)}, by "
+        "the tokens that the model generated.",
+    ]
+    for name, share in (("prompts", kept), ("answers", of_answers)):
+        if bill := _bill(share, price, monthly):
+            sentences.append(f"If all of it is {name}: {bill}")
+    return " ".join(sentences)
+
+
+def _bill(kept: float, price: float | None, monthly: int | None) -> str:
     if monthly is None:
         if price is None:
-            return headline
+            return ""
         return (
-            f"{headline} Text that costs {figures.money(price)} now will cost "
+            f"Text that costs {figures.money(price)} now will cost "
             f"{figures.money(price * kept)}; --monthly-tokens gives the sum for a month."
         )
     if price is None:
         now, then = figures.compact(monthly), figures.compact(round(monthly * kept))
-        return f"{headline} {now} tokens a month become {then}."
+        return f"{now} tokens a month become {then}."
     bill = price * monthly / 1e6
     return (
-        f"{headline} That is {figures.money(abs(bill * (1 - kept)))} a month "
+        f"That is {figures.money(abs(bill * (1 - kept)))} a month "
         f"{'less' if kept <= 1 else 'more'}, on a bill of {figures.money(bill)} "
         f"({figures.compact(monthly)} tokens at {figures.money(price)} a million)."
     )
@@ -145,6 +169,8 @@ def _remedy(report: Report) -> tuple[str, dict[str, object]] | None:
     run = report.calibration
     if report.verdict == "tokenizer-only":
         return "Train the model yourself, or let tokmend adapt it:", {"tokenizer_only": False}
+    if report.passes and not teaching.neither_can_write(report) and (not run or run.real_text):
+        return None
     if run and not run.real_text:
         return "Repair it on running text:", {"corpus": ("YOUR_TEXT",)}
     longer: dict[str, object] = {
@@ -153,9 +179,9 @@ def _remedy(report: Report) -> tuple[str, dict[str, object]] | None:
     }
     if run and not run.steps:
         return "Repair it with time to train:", longer
-    if run and report.verdict == "worse" and _could_only_read(report):
-        return "Keep its writing as it was, and shorten only prompts:", {"mode": "read"}
-    if run and report.verdict == "worse":
+    if run and report.verdict == "worse" and report.request.new_tokens and _has_teacher(report):
+        return "Let it find the largest vocabulary that passes:", {"new_tokens": None}
+    if run and (report.verdict == "worse" or teaching.no_size_passed(report)):
         return "Train it for longer:", longer
     if report.request.apply and report.verdict == "worse" and not report.adapter:
         return "Top it up with training:", {"budget_seconds": _TOP_UP_SECONDS}
@@ -166,10 +192,8 @@ def _remedy(report: Report) -> tuple[str, dict[str, object]] | None:
     return None
 
 
-def _could_only_read(report: Report) -> bool:
-    request, rows = report.request, report.initialization
-    is_free = request.mode == "full" and not (request.apply or request.resume)
-    return bool(is_free and rows and rows.distillation)
+def _has_teacher(report: Report) -> bool:
+    return bool(report.initialization and report.initialization.distillation)
 
 
 def _longer_budget(run: Calibration) -> int:

@@ -9,6 +9,9 @@ Verdict = Literal["better", "even", "worse", "unmeasured", "tokenizer-only"]
 TextName = Literal["target", "english", "code"]
 SkillStatus = Literal["kept", "lost", "unclear", "absent"]
 
+KNOWN_LOSS_RATIO = 1.28
+"""A model knows a language where its loss is under this many times a trigram model's."""
+
 
 class LargerSize(Record):
     """This vocabulary would save more, and take this budget on the same device to teach."""
@@ -18,18 +21,34 @@ class LargerSize(Record):
     budget_seconds: float
 
 
+class TriedSize(Record):
+    """The search measured this vocabulary on the validation split, before the last training."""
+
+    new_tokens: int
+    saving: float
+    reading: float | None
+    """This share of the original's skill at reading was kept, where it has that skill."""
+    loss_change: float
+    """This is after / before - 1, in bits per byte of the target language."""
+    passed: bool
+
+
 class Distillation(Record):
     """The original knows the language, and was the teacher."""
 
-    teacher_weight: float
-    """The teacher had this share in the labels of text, and the corpus the rest."""
+    teacher_weight: float | None = None
+    """A report may hold the teacher's share in the labels of text."""
     exchanges: int
     """The original answered this many prompts for the training."""
     tokens_offered: int
     """The corpus was worth this many new tokens, before the budget cut them back."""
     tokens_dropped: int
-    """This many more were dropped, since they stayed hard to read."""
-    larger_sizes: tuple[LargerSize, ...]
+    """This many more were dropped, for the harm that they did."""
+    larger_sizes: tuple[LargerSize, ...] = ()
+    tried: tuple[TriedSize, ...] = ()
+    steps: int = 0
+    """The rows had this many steps, on `tokens`, before calibration. Its figures include them."""
+    tokens: int = 0
 
 
 class Initialization(Record):
@@ -159,6 +178,8 @@ class Generation(Record):
     chrf: BeforeAfter | None = None
     """This scores translations from English by chrF++, where there was parallel text."""
     chrf_sentences: int = 0
+    written_tokens: BeforeAfter | None = None
+    """The repaired model generated `after` tokens, whose text takes the original `before`."""
 
 
 class ChatCheck(Record):

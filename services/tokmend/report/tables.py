@@ -131,6 +131,7 @@ def generation(evaluation: Evaluation) -> Table:
     measures: tuple[tuple[str, BeforeAfter | None, Callable[[float], str]], ...] = (
         (f"Seconds to read a prompt of {size(found.prompt_bytes)}", found.prompt_seconds, decimal),
         ("KV cache for that prompt", found.kv_cache_bytes, lambda value: size(round(value))),
+        ("Tokens for this model's samples", found.written_tokens, lambda n: count(round(n))),
         ("Written characters that are whole", found.valid_utf8, percent),
         ("Written letters that stay in the script", found.in_script, percent),
         ("Samples that loop", found.looping, percent),

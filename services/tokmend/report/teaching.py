@@ -1,13 +1,14 @@
-"""Say how the original taught its repair, and what a larger budget would save."""
+"""Say how the original taught its repair, and what the search for a vocabulary found."""
 
 from collections.abc import Iterator
 
 from tokmend.report import Report, figures
+from tokmend.report.quality import KNOWN_LOSS_RATIO, TriedSize
 from tokmend.report.tables import Table
 
 TRADE = (
-    "A budget teaches only so many tokens. The larger sizes were not trained: their savings are "
-    "the forecast's, and their budgets are estimates for the same kind of device."
+    "The largest vocabulary that passed was kept. These were tried on a validation split, before "
+    "the last of the training. Reading is the skill that new tokens harm most."
 )
 
 
@@ -24,36 +25,41 @@ def notes(report: Report) -> Iterator[str]:
         role = "so it was the teacher" if rows.distillation else "so it was not the teacher"
         yield f"The original's loss is {ratio:.2f} times a trigram model's on the corpus, {role}."
     if (taught := rows.distillation) and taught.tokens_offered > rows.rows:
-        offered, dropped = (
-            figures.count(taught.tokens_offered),
-            figures.count(taught.tokens_dropped),
-        )
+        offered, dropped = map(figures.count, (taught.tokens_offered, taught.tokens_dropped))
         yield (
             f"The corpus was worth {offered} new tokens. They were cut back to what the budget "
             f"can teach, and {dropped} more were dropped as hard to read."
         )
 
 
+def tried_sizes(report: Report) -> tuple[TriedSize, ...]:
+    taught = report.initialization and report.initialization.distillation
+    return taught.tried if taught else ()
+
+
+def no_size_passed(report: Report) -> bool:
+    tried = tried_sizes(report)
+    return bool(tried) and not any(size.passed for size in tried) and not report.passes
+
+
+def neither_can_write(report: Report) -> bool:
+    """Both models predict the language far worse than a table of the corpus's trigrams does."""
+    ratio = report.initialization and report.initialization.loss_ratio
+    losses = report.evaluation.losses if report.evaluation else ()
+    changes = (loss.after / loss.before for loss in losses if loss.text == "target")
+    return bool(ratio and ratio * min(1, next(changes, 1)) >= KNOWN_LOSS_RATIO)
+
+
 def trade(report: Report) -> Table:
-    """Tabulate the tokens saved against the skills kept, and the budget that more would take."""
-    columns = "New tokens", "Tokens saved", "Weakest skill kept", "Budget"
-    rows, run, target = report.initialization, report.calibration, report.rebuild.target
-    if not (rows and rows.distillation and run and report.evaluation and target.before):
-        return Table(columns, ())
-    kept = (skill.kept for skill in report.evaluation.skills if skill.kept is not None)
-    own = (
-        f"{figures.count(report.rebuild.new_tokens)} (this repair)",
-        figures.percent(1 - target.after / target.before),
-        figures.percent(min(kept, default=None)),
-        figures.duration(run.budget_seconds),
-    )
-    larger = (
+    columns = "New tokens", "Prompt tokens saved", "Reading kept", "Bits per byte", "Passed"
+    rows = (
         (
-            figures.count(s.new_tokens),
-            figures.percent(s.saving),
-            figures.MISSING,
-            figures.duration(s.budget_seconds),
+            figures.count(size.new_tokens),
+            figures.percent(size.saving),
+            figures.percent(size.reading),
+            figures.signed(size.loss_change),
+            "yes" if size.passed else "no",
         )
-        for s in rows.distillation.larger_sizes
+        for size in tried_sizes(report)
     )
-    return Table.known(columns, (own, *larger))
+    return Table.known(columns, tuple(rows))

@@ -13,7 +13,7 @@ from tokmend.model.checkpoint.rehearsal import rehearse
 from tokmend.model.config import TrainConfig
 from tokmend.model.embedding import stages as embedding
 from tokmend.model.evaluate.stage import evaluate as measure
-from tokmend.model.initialize.stage import initialize as fill_rows
+from tokmend.model.initialize import initialize as fill_rows
 from tokmend.model.inputs import ModelInputs
 from tokmend.progress import silent
 from tokmend.proof.checks import require_kept
@@ -26,31 +26,36 @@ from tokmend.stage import Workspace
 from tokmend.stages.artifacts import TokenizerArtifacts
 from tokmend.stages.rebuild import write_rebuild
 from tokmend.stages.texts import read_texts
-from tokmend.tokenizer.repair.cut import cut_recipe
+from tokmend.tokenizer.repair.cut import cut_recipe, optional_tokens
 from tokmend.tokenizer.repair.recipe import Recipe
 
 
-def initialize(workspace: Workspace) -> None:
+def initialize(workspace: Workspace, resumed: Path | None = None) -> None:
     request, smaller = workspace.request, workspace.out / filenames.CUT_BACK
     artifacts = TokenizerArtifacts(workspace, workspace.artifacts("rebuild"))
+    recipe = Recipe.read(artifacts.diagnosed / filenames.RECIPE)
+    is_free = request.new_tokens is None and request.strategy == "extend"
     with ExitStack() as folders:
 
-        def cut_back(size: int, dropped: Collection[str]) -> ModelInputs:
-            recipe = cut_recipe(Recipe.read(artifacts.diagnosed / filenames.RECIPE), size, dropped)
+        def inputs_of(artifacts: TokenizerArtifacts) -> ModelInputs:
+            optional = optional_tokens(recipe) if is_free else ()
+            inputs = folders.enter_context(model_inputs(artifacts))
+            return replace(inputs, optional_tokens=optional, resumed=resumed)
+
+        def cut_back(dropped: Collection[str]) -> ModelInputs:
+            nonlocal recipe
+            recipe = cut_recipe(recipe, dropped)
             smaller.mkdir(exist_ok=True)
             write_rebuild(artifacts.diagnosed, recipe, smaller, silent)
-            quiet = replace(workspace, progress=silent)
-            return folders.enter_context(model_inputs(TokenizerArtifacts(quiet, smaller)))
+            return inputs_of(TokenizerArtifacts(replace(workspace, progress=silent), smaller))
 
-        inputs = folders.enter_context(model_inputs(artifacts))
+        inputs = inputs_of(artifacts)
         _check_loading_before_training(artifacts, inputs)
         rehearse(inputs.source, inputs.new_tokens.tokens, workspace.out.parent)
-        is_free = request.new_tokens is None and request.strategy == "extend"
-        cutting = cut_back if is_free else None
         if embedding.is_embedding_model(inputs) and request.mode == "full":
-            result = embedding.initialize(inputs, workspace.progress, cutting)
+            result = embedding.initialize(inputs, workspace.progress, cut_back)
         else:
-            result = fill_rows(inputs, workspace.out, workspace.progress, cutting)
+            result = fill_rows(inputs, workspace.out, workspace.progress, cut_back)
     result.write(workspace.out / filenames.RESULT)
 
 
@@ -104,7 +109,6 @@ def model_inputs(
             language=_language_name(artifacts),
             mode=request.mode,
             budget_tokens=request.budget_tokens,
-            forecast=artifacts.diagnosis.forecast,
         )
 
 

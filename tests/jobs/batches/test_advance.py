@@ -53,8 +53,8 @@ def test_a_groups_rows_are_settled_for_all(bench):
     bench.add("stranger", 0.6)
     bench.run()
     assert [job.request.min_rows for job in bench.jobs("repair")] == [None, 512, None]
-    pinned = [job.request.new_tokens is not None for job in bench.jobs("repair")]
-    assert pinned == [True, True, False]  # Only the last has its tokenizer to itself.
+    # Each is left to find the largest vocabulary that it passes with.
+    assert [job.request.new_tokens for job in bench.jobs("repair")] == [None] * 3
 
 
 def test_a_model_that_joins_later_learns_from_its_groups_text(bench, hub):

@@ -1,6 +1,6 @@
-"""One diagnosis settles the vocabulary of all the models of a batch that share a tokenizer.
+"""One diagnosis settles the candidate tokens of all the models of a batch that share a tokenizer.
 
-A vocabulary follows from the tokenizer, the text and the options. The diagnosis pins the text, so
+They follow from the tokenizer, the text and the options. The diagnosis pins the text, so
 every repair asks for the same rebuild, which the workers do once.
 """
 
@@ -117,9 +117,6 @@ class Group:
     def _job_for(
         self, work: str, item: Item, repo: str | None, diagnosis: Diagnosis, **fields: object
     ) -> Job:
-        if not (fields or self._options.apply or self._options.resume):
-            fields = self._pinned_size(diagnosis)
-
         def make_request() -> JobRequest:
             request = self._request(
                 item, corpus=self._corpus(), min_rows=self._min_rows(item), push=repo, **fields
@@ -136,13 +133,6 @@ class Group:
         """An upload is the batch's own, since that of an old diagnosis may have expired."""
         pairs = zip(self._options.corpus, self._job.request.corpus, strict=True)
         return tuple(pinned if own.startswith(HUB_PREFIX) else own for own, pinned in pairs)
-
-    def _pinned_size(self, diagnosis: Diagnosis) -> dict[str, object]:
-        """Left free, each member would cut the vocabulary back to what it alone can learn."""
-        options = self._options
-        is_free = options.new_tokens is None and options.strategy == "extend" and options.trains
-        is_shared = is_free and self._size > 1
-        return {"new_tokens": diagnosis.recommendation.new_tokens} if is_shared else {}
 
     def _min_rows(self, item: Item) -> int | None:
         asked = self._options.min_rows

@@ -18,7 +18,7 @@ from tokmend.model.checkpoint.save import CHECKPOINT, save_checkpoint
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
 from tokmend.model.device import best_device
-from tokmend.model.initialize.stage import REPLAY
+from tokmend.model.init.student import REPLAY
 from tokmend.model.inputs import ModelInputs
 from tokmend.report.quality import Initialization
 from tokmend.source.adapter import ADAPTER_CONFIG, ADAPTER_WEIGHTS

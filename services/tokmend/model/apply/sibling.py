@@ -15,8 +15,10 @@ from tokmend.model.checkpoint.suppress import suppress_new_ids
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
 from tokmend.model.device import best_device
-from tokmend.model.initialize.stage import REPLAY, initialize
+from tokmend.model.init.student import REPLAY
+from tokmend.model.initialize import initialize
 from tokmend.model.inputs import ModelInputs
+from tokmend.model.recipes import RECIPES
 from tokmend.progress import Progress, silent
 from tokmend.report.quality import Calibration, Initialization
 
@@ -41,7 +43,7 @@ def carry_to_sibling(
     save_checkpoint(model, growth, changed, out / CHECKPOINT)
     if (inputs.source / _GENERATION_CONFIG).exists():
         shutil.copyfile(inputs.source / _GENERATION_CONFIG, out / CHECKPOINT / _GENERATION_CONFIG)
-    if inputs.mode == "read":
+    if not RECIPES[inputs.mode].writes_new_tokens:
         suppress_new_ids(model, growth, out / CHECKPOINT)
     save_probe(model, out)
     return Initialization(

@@ -194,7 +194,9 @@ class LanguageModel:
             if name in self.trace.used and self.stored_name(f"{name}.weight")
         }
 
-    def states(self, inputs: dict[str, Tensor], before: nn.Module | None = None) -> Tensor:
+    def states(
+        self, inputs: dict[str, Tensor], before: nn.Module | None = None, **options: Any
+    ) -> Tensor:
         """Give the input of the head, or of another module, and compute nothing from there on."""
         seen = []
 
@@ -203,12 +205,13 @@ class LanguageModel:
             raise _Reached
 
         with (before or self.head).register_forward_pre_hook(stop), suppress(_Reached):
-            self.logits(inputs)
+            self.logits(inputs, **options)
         return seen.pop()
 
-    def logits(self, inputs: dict[str, Tensor]) -> Tensor:
+    def logits(self, inputs: dict[str, Tensor], **options: Any) -> Tensor:
         """An embedding model has no head, and gives its last states."""
-        options = {} if self.kind in ("masked", "embedding") else {"use_cache": False}
+        if self.kind not in ("masked", "embedding"):
+            options.setdefault("use_cache", False)
         placed = {name: tensor.to(self.device) for name, tensor in inputs.items()}
         output = self.module(**placed, **options)
         logits: Tensor = output.last_hidden_state if self.kind == "embedding" else output.logits

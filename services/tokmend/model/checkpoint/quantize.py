@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -27,7 +28,11 @@ class Int8Linear:
         matrix, exact = Int8Matrix(self._weight / smoothing), sample @ self._weight.T
         errors = (matrix.times(quantizer(sample, smoothing)) - exact).norm(dim=1)
         is_near = (errors / (exact.norm(dim=1) + 1e-12)).mean() <= _MOST_ERROR
-        self._matrix, self.transposed = matrix if is_near else None, Int8Matrix(self._weight.T)
+        self._matrix = matrix if is_near else None
+
+    @cached_property
+    def transposed(self) -> Int8Matrix:
+        return Int8Matrix(self._weight.T)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if not inputs.numel():  # An expert can be given no rows.
@@ -59,6 +64,7 @@ class Int8Layers:
     @torch.no_grad()
     def __init__(self, model: LanguageModel, sample: dict[str, Tensor]) -> None:
         self._copies: dict[nn.Module, Int8Linear] = {}
+        self._model, self._sample = model, sample
         is_plain_cpu = model.device.type == "cpu" and model.head.weight.dtype == torch.float32
         if not (is_plain_cpu and int8.is_available()):
             return
@@ -77,11 +83,17 @@ class Int8Layers:
             model.states(sample)
 
     @contextmanager
-    def enabled(self) -> Iterator[None]:
-        for layer, copy in self._copies.items():
+    def enabled(self, *, with_head: bool = False) -> Iterator[None]:
+        """The head is half of the work of generating. Its copy lasts only while inside."""
+        copies = dict(self._copies)
+        if with_head and copies:
+            rows = self._model.states(self._sample).flatten(0, -2)
+            head = self._model.head
+            copies[head] = Int8Linear(head, rows, int8.smoothing_for(rows), Quantizer())
+        for layer, copy in copies.items():
             layer.forward = copy
         try:
             yield
         finally:
-            for layer in self._copies:
+            for layer in copies:
                 del layer.forward

@@ -1,4 +1,4 @@
-"""Chats to train on: the original's answers about the corpus, echoes of it, and the user's logs.
+"""Chats to train on: the original's answers about the corpus, and echoes of it.
 
 The evaluation words its prompts differently, so that a model cannot pass by knowing these.
 """
@@ -6,66 +6,72 @@ The evaluation words its prompts differently, so that a model cannot pass by kno
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import Literal
+from itertools import cycle, islice
+from typing import Literal, NamedTuple
 
-import orjson
 import regex
 
 from tokmend.model.compute import Meter
 from tokmend.model.data import passages
-from tokmend.model.data.chat import Chat, Message
+from tokmend.model.data.chat import Chat
 from tokmend.model.data.generate import generate
 from tokmend.model.data.objective import Objective
-from tokmend.model.data.passages import character_runs, distinct_share
+from tokmend.model.data.passages import distinct_share
 from tokmend.record import Record
 
-Exchange = tuple[str, str]
-"""This is a question with its answer."""
 
-_ECHOES = (
-    "Repeat this text.",
-    "Copy this exactly.",
-    "Say it back to me, unchanged.",
-    "Write the passage out again.",
-    "Quote my message in full.",
-    "Please reproduce the given words verbatim.",
+class Wording(NamedTuple):
+    question: str
+    """The text takes the place of `{text}`, and the language's name that of `{language}`."""
+    opening: str = ""
+    """The answer is begun with this, so that none of it is spent on a preamble."""
+
+    def render(self, chat: Chat, text: str, language: str) -> str:
+        content = self.question.format(text=text, language=language)
+        return chat.render([{"role": "user", "content": content}]) + self.opening
+
+
+ECHOES = (
+    Wording("Repeat this text.\n\n{text}"),
+    Wording("Copy this exactly: {text}", "Sure:\n\n"),
+    Wording('Give "{text}" as JSON with the key "text".', '{"text": "'),
+    Wording("Say it back to me, unchanged.\n{text}"),
+    Wording("A note says: {text}\nWhat does the note say? Quote it.", 'It says: "'),
+    Wording('Search for "{text}".', 'search(query="'),
 )
-_INTO_ENGLISH = (
-    "Translate to English.",
-    "Put this {language} text into English.",
-    "Give me an English version.",
+INTO_ENGLISH = (
+    Wording("Translate to English.\n\n{text}", "Translation:\n\n"),
+    Wording("What does this say in English?\n\n{text}", 'It says: "'),
+    Wording("Give me an English version: {text}", "Sure:\n\n"),
+    Wording("Put this {language} text into English. Add nothing else.\n{text}"),
+    Wording("{text}\n\nTranslate.", "English:"),
 )
-_FROM_ENGLISH = (
-    "Translate to {language}.",
-    "Put this English text into {language}.",
-    "How is this said in {language}?",
+REPLIES = (
+    Wording("Answer in {language}.\n\n{text}"),
+    Wording("{text}"),
+    Wording("Go on with this in {language}: {text}"),
+    Wording("Comment on this in {language}.\n\n{text}"),
 )
-_OTHERS = (
-    "",
-    "What does this say?",
-    "Summarize.",
-    "Answer in {language}.",
-    "List the names and key terms.",
-    'Give this as JSON with the key "text".',
-    "Go on with this in {language}.",
-)
-_BE_BRIEF = ("", "", " Add nothing else.", " No comment, please.", " Output just the result.")
-_LAYOUTS = ("{0}\n\n{1}", "{0}\n\n{1}", "{0}\n{1}", "{0} {1}", '{0} "{1}"', "{1}\n\n{0}")
 _SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal})\s+|(?<=[\u3002\uff01\uff1f])")
-_MOST_LOGGED_CHATS = 20_000
-_LEAST_DISTINCT, _MOST_COPIED = 0.7, 0.25
-"""These are shares of an answer's runs of characters. A translation may copy a name."""
+_LEAST_DISTINCT = 0.7
+_READINGS_A_REPLY = 3
+_BYTES_AN_ANSWERED_TOKEN = 6
+
+
+class Round(Record):
+    """The original answered these prompts, which have one wording."""
+
+    is_reading: bool
+    """The answers are in English."""
+    exchanges: list[tuple[str, str]]
+    """Each is a rendered prompt with its answer, which may be cut short."""
 
 
 class Teaching(Record):
     """This is what the initialize stage leaves of the teacher."""
 
     format_version: Literal[1] = 1
-    weight: float = 0.0
-    """The teacher has this share in the labels of text. At 0 there is no teacher."""
-    exchanges: list[Exchange] = []
+    rounds: list[Round] = []
 
 
 def sentences(lines: Sequence[str], most_bytes: int, rng: random.Random) -> Iterator[str]:
@@ -78,9 +84,13 @@ def sentences(lines: Sequence[str], most_bytes: int, rng: random.Random) -> Iter
         yield text[: ends[-1]] if ends and ends[-1] > len(text) // 3 else text
 
 
-def echoes(texts: Iterator[str], rng: random.Random) -> Iterator[Exchange]:
-    """An echo needs no generation, and has each token both read and written."""
-    return ((_question(rng.choice(_ECHOES), text, rng), text) for text in texts)
+def is_sound(answer: str, target: regex.Pattern[str] | None) -> bool:
+    """Echoes already lean a student to copying and to loops, so it must learn none from answers.
+
+    With `target`, the answer is to be English, and has none of those characters.
+    """
+    is_copy = target is not None and target.search(answer) is not None
+    return bool(answer.strip()) and distinct_share(answer) >= _LEAST_DISTINCT and not is_copy
 
 
 @dataclass(frozen=True)
@@ -91,50 +101,24 @@ class Interview:
     original: Objective
     language: str
     target: regex.Pattern[str]
-    rng: random.Random
 
-    def exchanges(
-        self, target: Iterator[str], english: Iterator[str], meter: Meter
-    ) -> list[Exchange]:
-        found: list[Exchange] = []
-        kinds = [(_INTO_ENGLISH, target), (_FROM_ENGLISH, english), (_OTHERS, target)]
-        preset, tokens = self.original.model.preset, 0
+    def rounds(self, texts: Iterator[str], meter: Meter) -> tuple[list[Round], int]:
+        """Also give the number of tokens that were read and written."""
+        preset, found, tokens = self.original.model.preset, list[Round](), 0
+        wordings = {True: cycle(INTO_ENGLISH), False: cycle(REPLIES)}
         while meter(tokens) < 1:
-            asked = [kinds[index % len(kinds)] for index in range(4 * preset.samples)]
-            texts = [next(source) for _, source in asked]
-            questions = [self._word(w, text) for (w, _), text in zip(asked, texts, strict=True)]
-            prompts = self.chat.prompts(self.original, questions)
-            most = preset.row_tokens // 3
-            written = generate(self.original, prompts, most, None, self.chat.stops)
-            tokens += sum(map(len, [*prompts, *written]))
-            for (wordings, _), text, question, ids in zip(
-                asked, texts, questions, written, strict=True
-            ):
-                answer = self.chat.text(self.original, ids).removesuffix("\ufffd")
-                if self._is_sound(wordings, text, answer):
-                    found.append((question, answer))
-        return found
-
-    def _is_sound(self, wordings: Sequence[str], text: str, answer: str) -> bool:
-        """Echoes already lean a student to copying and to loops, so it must learn none here."""
-        if not answer or distinct_share(answer) < _LEAST_DISTINCT:
-            return False
-        if wordings is _OTHERS:
-            return True
-        runs = character_runs(answer)
-        is_copy = sum(run in text for run in runs) > _MOST_COPIED * len(runs)
-        return not is_copy and (wordings is _INTO_ENGLISH or bool(self.target.search(answer)))
-
-    def _word(self, wordings: Sequence[str], text: str) -> str:
-        return _question(self.rng.choice(wordings).format(language=self.language), text, self.rng)
-
-
-def read_chats(path: Path) -> list[list[Message]]:
-    with path.open("rb") as file:
-        return [orjson.loads(line)["messages"] for line in islice(file, _MOST_LOGGED_CHATS)]
-
-
-def _question(instruction: str, text: str, rng: random.Random) -> str:
-    if not instruction:
-        return text
-    return rng.choice(_LAYOUTS).format(instruction + rng.choice(_BE_BRIEF), text)
+            is_reading = len(found) % (_READINGS_A_REPLY + 1) != 1
+            wording, asked = next(wordings[is_reading]), [*islice(texts, 6 * preset.samples)]
+            prompts = [wording.render(self.chat, text, self.language) for text in asked]
+            rows = [self.original.encode(prompt, specials=True) for prompt in prompts]
+            most = preset.row_tokens // _BYTES_AN_ANSWERED_TOKEN
+            written = generate(self.original, rows, most, None, self.chat.stops)
+            tokens += sum(map(len, [*written, *map(self.original.encode, asked)]))
+            decode = self.original.tokenizer.decode
+            answers = (decode(ids, skip_special_tokens=False).rstrip("\ufffd") for ids in written)
+            pairs = zip(prompts, answers, strict=True)
+            sound = [
+                each for each in pairs if is_sound(each[1], self.target if is_reading else None)
+            ]
+            found.append(Round(is_reading=is_reading, exchanges=sound))
+        return found, tokens

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tokmend.model.checkpoint.load import LanguageModel
+from tokmend.model.checkpoint.onednn import fast_linear
 
 _LEAST_SHARED_TOKENS = 8
 
@@ -96,7 +97,8 @@ class Decoder:
             "logits_to_keep": last,
             self._cache_name: self._cache,
         }
-        output = self._module(**{name: inputs[name] for name in inputs if name in self._accepted})
+        with fast_linear(self._module.get_input_embeddings().weight):
+            output = self._module(**{n: inputs[n] for n in inputs if n in self._accepted})
         self._cache = output.get(self._cache_name)
         logits: Tensor = output.logits[:, -last:].float()
         return logits.index_fill_(2, self._suppressed, -torch.inf)

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from tokmend.model.checkpoint.load import LanguageModel
+from tokmend.model.checkpoint.onednn import fast_linear
 from tokmend.model.data.passages import cut
 
 IGNORED = -100
@@ -81,6 +82,11 @@ class Objective:
         other.prefix = [*prefix] or [self.start]
         return other
 
+    def using(self, tokenizer: Tokenizer) -> Self:
+        other = copy.copy(self)
+        other.tokenizer, tokenizer.encode_special_tokens = tokenizer, True
+        return other
+
     def opening(self) -> tuple[int, ...]:
         """Give the special tokens that the tokenizer itself puts before a text, such as BOS."""
         encoding = self.tokenizer.encode("a")
@@ -112,7 +118,9 @@ class Objective:
 
     def stream(self, lines: Sequence[str], length: int, seed: int) -> Iterator[TokenRow]:
         """Yield training rows of at most `length` tokens without end, in a new order each pass."""
-        rng = random.Random(seed)
+        # Rows of other kinds than causal are cut by bytes, and can be three times as long.
+        room = self.model.context_tokens + 1 - len(self.prefix)
+        length, rng = min(length, room // (1 if self.kind == "causal" else 4)), random.Random(seed)
 
         def shuffled() -> Iterator[str]:
             while lines:
@@ -143,7 +151,8 @@ class Objective:
         most_tokens = min(_TOKENS_AT_ONCE, _LOGITS_AT_ONCE // self.model.rows)
         for group in by_length([len(row.ids) for row in rows], most_tokens):
             batch = self.collate([rows[index] for index in group])
-            all_logits = self.model.logits(batch.inputs)
+            with fast_linear(self.model.embedding.weight):
+                all_logits = self.model.logits(batch.inputs)
             for index, logits, labels in zip(group, all_logits, batch.labels, strict=True):
                 found[index] = cross_entropy(logits.float(), labels, reduction="sum").item()
         return found

@@ -1,5 +1,7 @@
 """English for replay and evaluation, written by the original model where there is no other."""
 
+from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 from typing import Literal, Self
 
@@ -7,7 +9,7 @@ from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.data import passages
 from tokmend.model.data.chat import Chat
 from tokmend.model.data.generate import Sampling, generate
-from tokmend.model.data.objective import Objective
+from tokmend.model.data.objective import Objective, TokenRow
 from tokmend.model.data.prefix import choose_prefix
 from tokmend.model.inputs import ModelInputs
 from tokmend.record import Record
@@ -57,6 +59,21 @@ class Replay(Record):
 
     def objective(self, model: LanguageModel, tokenizer_file: Path) -> Objective:
         return Objective(model, tokenizer_file, self.prefix, self.turn_end)
+
+    def plain_rows(self, objective: Objective, seed: int) -> Iterator[TokenRow]:
+        tokens = objective.model.preset.replay_tokens
+        english = objective.stream(self.english, tokens, seed)
+        if objective.kind != "causal":
+            return english
+        code = passages.code_passages(passages.REPLAYED_MODULES, 1000)
+        return map(next, cycle([english, english, objective.stream(code, tokens, seed)]))
+
+    def rows(self, objective: Objective, seed: int) -> Iterator[TokenRow]:
+        plain = self.plain_rows(objective, seed)
+        if not self.conversations:
+            return plain
+        chats = (TokenRow(list(ids[:-1]), list(ids[1:])) for ids in cycle(self.conversations))
+        return map(next, cycle([plain, plain, chats]))
 
     @classmethod
     def gather(cls, inputs: ModelInputs, original: Objective) -> Self:

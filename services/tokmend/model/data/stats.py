@@ -29,16 +29,14 @@ class CorpusStats:
     counts: Tensor
     ngrams: NGrams
     line_end: int
-    text: Tensor
-    """The counted text's ids stay on the CPU."""
 
     @classmethod
     def count(
-        cls, objective: Objective, lines: Sequence[str], growth: Growth, target_pattern: str | None
+        cls, objective: Objective, lines: Sequence[str], growth: Growth, target_pattern: str
     ) -> Self:
         """The target's old pieces are trained though the text now lacks them: a model that still
-        expects them spells its words out, and is slow. Without `target_pattern` no old id is."""
-        model, target = objective.model, regex.compile(target_pattern or "(?!)")
+        expects them spells its words out, and is slow."""
+        model, target = objective.model, regex.compile(target_pattern)
         text = objective.running_text(lines)
         new_ids = growth.ids.tolist()
         old = set(text.unique().tolist()) - set(new_ids)
@@ -55,7 +53,6 @@ class CorpusStats:
             counts=tokens.bincount(minlength=len(ids)).to(device),
             ngrams=NGrams(tokens, len(ids), device),
             line_end=int(tokens[-1]),
-            text=text,
         )
 
     @property

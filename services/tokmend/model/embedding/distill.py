@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from tokmend.model.checkpoint.grow import Growth
 from tokmend.model.data.passages import cut
-from tokmend.model.data.teacher import OldPieces
-from tokmend.model.initialize.mixed_rows import MixedRows
+from tokmend.model.data.pieces import OldPieces
+from tokmend.model.init.mixed_rows import MixedRows, put_rows
 
 _PASSAGE_BYTES = (60, 120, 120, 300)
 """A short passage has few new tokens, so its embedding says more about each."""
@@ -62,7 +62,7 @@ class Distiller:
         # Any old id can stand in, but for padding's, by which RoBERTa counts positions.
         stand_in = len(self._embedding.weight) // 2
         features["input_ids"] = features["input_ids"].where(slots < 0, stand_in)
-        with self.rows.put_into(self._embedding, slots):
+        with put_rows(self._embedding, self.rows(), lambda _: slots):
             found = self._pooled(features)
         # The length counts too, since some indexes rank by the dot product.
         loss = ((found - wanted).square().sum(1) / wanted.square().sum(1)).mean()

@@ -21,8 +21,7 @@ from tokmend.model.device import best_device
 from tokmend.model.embedding.agreement import agreement, judge
 from tokmend.model.embedding.distill import Distiller
 from tokmend.model.embedding.encoder import link_finished, load_encoder
-from tokmend.model.initialize.vocabulary import CutBack
-from tokmend.model.inputs import ModelInputs
+from tokmend.model.inputs import CutBack, ModelInputs
 from tokmend.model.presets import PRESETS
 from tokmend.model.train.budget import Budget, TrainState
 from tokmend.progress import Progress
@@ -45,10 +44,10 @@ def initialize(inputs: ModelInputs, progress: Progress, cut_back: CutBack | None
     progress("loading the model", 0)
     model = LanguageModel.load(inputs.source, best_device())
     before = model.parameters
-    size = Compute.of(inputs, model.device, before).teachable(only_reads=True)
-    if cut_back and size < len(inputs.new_tokens.tokens):
+    size = Compute.of(inputs, model.device, before).teachable
+    if cut_back and size < len(inputs.optional_tokens):
         progress("cutting the vocabulary back", 0.5)
-        inputs = cut_back(size, ())
+        inputs = cut_back(inputs.optional_tokens[size:])
     growth = _grow(model, inputs)
     return Initialization(
         method="mix of pieces",
@@ -147,7 +146,7 @@ def _train(
     state = TrainState()
     if snapshot.exists():
         saved = load_file(snapshot)
-        distiller.rows.own.data += saved["rows"].to(distiller.rows.own) - distiller.rows().detach()
+        distiller.rows.start_from(saved["rows"])
         state = TrainState(float(saved["seconds"]), int(saved["steps"]), int(saved["tokens"]))
     lines = passages.read_lines(inputs.texts.train) or passages.read_lines(inputs.texts.held_out)
     batches = distiller.batches(lines, inputs.seed + state.steps)

@@ -13,6 +13,7 @@ from tokmend.model.evaluate.translation import translate
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.presets import Preset
 from tokmend.report.quality import BeforeAfter, Generation, Sample
+from tokmend.report.tokenizer import NewToken
 
 _OPENING_BYTES, _PROMPT_BYTES = 60, 1000
 _SHOWN_SAMPLES, _BYTES_A_TOKEN = 3, 4
@@ -50,6 +51,7 @@ def measure_generation(
         prompt_seconds=seconds,
         kv_cache_bytes=cache,
         new_token_share=_new_share(new, written, {token.id for token in inputs.new_tokens.tokens}),
+        written_tokens=_written_tokens(written, inputs.new_tokens.tokens),
         valid_utf8=both(whole_share),
         in_script=both(lambda texts: min(script_share(texts, target_letter) / usual, 1)),
         looping=both(looping_share),
@@ -89,6 +91,12 @@ def _continue(
     rows = [[*model.prefix, *ids] for ids in read]
     written = generate(model, rows, room, Sampling(seed), enough=is_full)
     return written, [clip(text(row, ids), room) for row, ids in enumerate(written)]
+
+
+def _written_tokens(written: list[list[int]], tokens: Sequence[NewToken]) -> BeforeAfter:
+    pieces = {token.id: len(token.old_ids) for token in tokens}
+    ids = [each for row in written for each in row]
+    return BeforeAfter(before=sum(pieces.get(each, 1) for each in ids), after=len(ids))
 
 
 def _new_share(model: Objective, written: list[list[int]], new_ids: set[int]) -> float:

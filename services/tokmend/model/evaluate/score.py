@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from torch.nn.functional import cross_entropy
 
 from tokmend.model.data.decoder import Decoder
-from tokmend.model.data.held_out import HeldOut
 from tokmend.model.data.objective import Objective, TokenRow, by_length
+from tokmend.model.data.spellings import Spellings
 from tokmend.record import Record
 from tokmend.report.quality import BeforeAfter, TextName
+from tokmend.report.tokenizer import NewToken
 
 CONTROL_SCORES = "control-scores.json"
 BOOTSTRAP_DRAWS = 2000
@@ -46,29 +47,18 @@ class ControlScores(Record):
     scores: dict[TextName, Scores]
 
 
-def score(objective: Objective, passages: Sequence[str]) -> Scores:
+def score(
+    objective: Objective, passages: Sequence[str], new_tokens: Sequence[NewToken] = ()
+) -> Scores:
+    """A causal model may write each of `new_tokens` in its old pieces too."""
     rows = [objective.row(text, seed) for seed, text in enumerate(passages)]
-    parts = zip(objective.nats(rows), _spelling_bits(passages, rows), strict=True)
+    if objective.kind == "causal" and new_tokens:
+        found = list(map(Spellings(objective, new_tokens).nats, passages))
+    else:
+        found = objective.nats(rows)
+    parts = zip(found, _spelling_bits(passages, rows), strict=True)
     bits = tuple(nats / math.log(2) + spelling for nats, spelling in parts)
     return Scores(bits, tuple(row.scored_bytes for row in rows))
-
-
-def score_in_old_tokens(model: Objective, original: Objective, text: HeldOut) -> Scores:
-    """Score a model that writes only old tokens. It reads the first half of a target passage in
-    its own, and is scored on the second."""
-    starts = [_first_half(each) if text.name == "target" else "" for each in text.passages]
-    return score_endings(
-        model, original, starts, list(map(str.removeprefix, text.passages, starts))
-    )
-
-
-def score_endings(
-    reader: Objective, writer: Objective, starts: Sequence[str], endings: Sequence[str]
-) -> Scores:
-    """Score only `endings`, in the tokens of `writer`, after `starts` in the model's own."""
-    contexts = [[*reader.prefix, *reader.encode(start)] for start in starts]
-    bits = bits_after(reader, contexts, [writer.encode(ending) for ending in endings])
-    return Scores(tuple(bits), tuple(len(ending.encode()) for ending in endings))
 
 
 def bits_after(
@@ -123,11 +113,6 @@ def change_interval(before: Scores, after: Scores) -> tuple[float, float] | None
         return None
     old, new = resampled(before.bits, after.bits)
     return interval((new + 1e-9) / (old + 1e-9) - 1)
-
-
-def _first_half(passage: str) -> str:
-    half = passage[: len(passage) // 2]
-    return half[:space] if (space := half.rfind(" ")) > len(half) // 2 else half
 
 
 def _spelling_bits(passages: Sequence[str], rows: Sequence[TokenRow]) -> list[float]:

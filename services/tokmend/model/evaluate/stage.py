@@ -1,5 +1,6 @@
 """The evaluate stage: the finished checkpoint, reloaded and compared with the original."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from tokmend.model.checkpoint.load import LanguageModel
@@ -20,18 +21,17 @@ from tokmend.model.evaluate.score import (
     Scores,
     change_interval,
     score,
-    score_in_old_tokens,
 )
 from tokmend.model.evaluate.skills import measure_skills
 from tokmend.model.evaluate.speed import writing_speed
 from tokmend.model.evaluate.tasks import list_tasks
 from tokmend.model.evaluate.verdict import judge
-from tokmend.model.initialize.stage import REPLAY
+from tokmend.model.init.student import REPLAY
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.presets import Preset
 from tokmend.progress import Progress
 from tokmend.report.quality import Answer, ChatCheck, Evaluation, Loss, Sample, Skill, Speed
-from tokmend.report.tokenizer import PromiseCheck
+from tokmend.report.tokenizer import NewToken, PromiseCheck
 
 _TIMED_PROMPT_BYTES = 24
 
@@ -51,12 +51,12 @@ def evaluate(
     texts = held_out(inputs.texts, replay, old.model)
     file = calibrated / CONTROL_SCORES
     control = ControlScores.read(file).scores if file.exists() else {}
-    losses, only_reads = [], inputs.mode == "read" and old.kind == "causal"
+    losses, tokens = [], inputs.new_tokens.tokens
     for index, text in enumerate(texts):
         progress(f"scoring {text.name} text", 0.05 + 0.3 * index / len(texts))
-        losses.append(_loss(text, old, new, control.get(text.name), only_reads))
+        losses.append(_loss(text, old, new, tokens, control.get(text.name)))
     corpora = held_out_by_corpus(inputs.texts, replay, old.model)
-    corpus_losses = tuple(_loss(text, old, new, None, only_reads) for text in corpora)
+    corpus_losses = tuple(_loss(text, old, new, tokens, None) for text in corpora)
 
     target = next((text.passages for text in texts if text.name == "target"), [])
     generation, samples, speeds = None, tuple[Sample, ...](), tuple[Speed, ...]()
@@ -64,9 +64,8 @@ def evaluate(
         progress("generating", 0.35)
         release_memory(device)
         generation, samples = measure_generation(old, new, target, inputs, preset)
-        if not only_reads:
-            progress("timing", 0.45)
-            speeds = _speeds(old, new, texts, preset)
+        progress("timing", 0.45)
+        speeds = _speeds(old, new, texts, preset)
     checks, skills, answers = tuple[ChatCheck, ...](), list[Skill](), list[Answer]()
     if chat := Chat.find(inputs.tokenizer, old):
         progress("chatting", 0.5)
@@ -84,7 +83,6 @@ def evaluate(
         skills,
         corpora=corpus_losses,
         doubt=find_doubt(old, texts, losses),
-        writes_new_tokens=not only_reads,
     )
     evaluation = Evaluation(
         verdict=verdict,
@@ -125,14 +123,14 @@ def _fault(old: Objective, new: Objective, calibrated: Path) -> str | None:
 
 
 def _loss(
-    text: HeldOut, old: Objective, new: Objective, control: Scores | None, only_reads: bool
+    text: HeldOut,
+    old: Objective,
+    new: Objective,
+    tokens: Sequence[NewToken],
+    control: Scores | None,
 ) -> Loss:
-    before, after = (
-        score_in_old_tokens(model, old, text) if only_reads else score(model, text.passages)
-        for model in (old, new)
-    )
-    if control and control.bytes != after.bytes:  # It was scored on whole passages.
-        control = None
+    before = score(old, text.passages)
+    after = score(new, text.passages, tokens if text.name == "target" else ())
     return Loss(
         text=text.name,
         source=text.source,

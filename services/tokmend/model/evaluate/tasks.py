@@ -17,6 +17,7 @@ from tokmend.model.evaluate.prompts import TOOL_NAME, Prompt, Prompts
 from tokmend.model.evaluate.translation import read_pairs
 from tokmend.model.inputs import ModelInputs
 
+LEAST_READING = 0.25
 _MOST_LINES = 4000
 _ABOVE_CHANCE = 0.05
 """A model can translate when its chrF is this far above that of an unrelated sentence."""
@@ -45,7 +46,7 @@ def list_tasks(chat: Chat, original: Objective, inputs: ModelInputs) -> Iterator
     long_passage = prompts.long_passage(long_bytes, preset.skill_prompts)
 
     yield Task("quoting", "chrF", prompts.quoting(), each(grading.chrf), 0.4)
-    yield Task("reading", "bits saved a byte", prompts.reading(), reading, 0.25, True)
+    yield Task("reading", "bits saved a byte", prompts.reading(), reading, LEAST_READING, True)
     yield Task("names and numbers", "share copied", prompts.copying(), each(grading.has_words))
     yield Task("writing", "judged by the original", prompts.writing(), writing)
     yield Task("instructions", "share followed", prompts.instructions(), each(grading.has_form))

@@ -14,11 +14,6 @@ _OPENINGS = {
     0: "The model predicts the target language about as well as it did",
     -1: "The model predicts the target language {change:.1%} better than it did",
 }
-_MEND = "More text or a larger budget may mend it."
-_READ_MODE = (
-    "The way out is --mode read, which shortens prompts and leaves the writing as it was, "
-    "though it can quote a prompt less well."
-)
 
 
 def judge(
@@ -30,32 +25,33 @@ def judge(
     *,
     corpora: Sequence[Loss] = (),
     doubt: str | None = None,
-    writes_new_tokens: bool = True,
 ) -> tuple[Verdict, str]:
     """`doubt` says why the original's losses cannot be believed."""
     writing = list(_broken_writing(generation, margins.generation))
     lost = [what for what, is_sure in writing if is_sure]
     lost += [f"it keeps only {_share(skill)}" for skill in skills if skill.status == "lost"]
-    harms = [*lost, *_regressions(losses, margins), *_worse_corpora(corpora, margins)]
+    rises = list(_rises(losses, corpora, margins))
+    harms = [*lost, *(what for what, is_sure in rises if is_sure)]
     harms += [f'it fails the chat check "{c.name}"' for c in chat if c.status == "failed"]
-    unclear = [what for what, is_sure in writing if not is_sure]
+    unclear = [what for what, is_sure in (*writing, *rises) if not is_sure]
     unclear += [f"it keeps {_share(skill)}" for skill in skills if skill.status == "unclear"]
 
     target = next((loss for loss in losses if loss.text == "target"), None)
     side, opening = _on_target(target, margins, doubt)
+    if target and side in (0, -1) and _is_in_doubt(target, margins.target):
+        unclear.append(_possible_rise(target, "the target language"))
     sentences = [opening]
     if harms:
         harm = "; ".join(harms)
         sentences.insert(0, f"{harm[0].upper()}{harm[1:]}.")  # What decides comes first.
     elif unclear:
-        sentences.append(f"The answers are too few or too varied to be sure: {'; '.join(unclear)}.")
+        sentences.append(f"The samples are too few or too varied to be sure: {'; '.join(unclear)}.")
     elif kept := [skill.name for skill in skills if skill.status == "kept"]:
         sentences.append(f"It keeps the original's skills: {', '.join(kept)}.")
     if target and side is not None:
         sentences += _against_control(target, margins)
     if harms or side == 1:
-        way_out = [_READ_MODE] if lost and writes_new_tokens else []
-        return "worse", " ".join([*sentences, _MEND, *way_out])
+        return "worse", " ".join(sentences)
     if side is None or unclear:
         return "unmeasured", " ".join(sentences)
     return "better" if side else "even", " ".join(sentences)
@@ -84,19 +80,34 @@ def _side(change: float, interval: tuple[float, float] | None, margin: float) ->
     return 1 if change > 0 else -1
 
 
-def _regressions(losses: Sequence[Loss], margins: Margins) -> Iterator[str]:
-    for loss in losses:
-        change = loss.after / loss.before - 1
-        if loss.text in _NAMES and _side(change, loss.change_interval, margins.regression) == 1:
-            yield f"it predicts {_NAMES[loss.text]} {change:.1%} worse"
+def _is_in_doubt(loss: Loss, margin: float) -> bool:
+    """No harm is shown by a change within the margin, with a grave one ruled out."""
+    _, highest = loss.change_interval or (0, 0)
+    return loss.after / loss.before - 1 > margin or highest > GRAVE * margin
 
 
-def _worse_corpora(corpora: Sequence[Loss], margins: Margins) -> Iterator[str]:
-    """A gain on the heaviest source must not hide a loss on a light one."""
-    for loss in corpora:
+def _possible_rise(loss: Loss, name: str) -> str:
+    _, highest = loss.change_interval or (0, loss.after / loss.before - 1)
+    return f"it may predict {name} up to {highest:.1%} worse"
+
+
+def _rises(
+    losses: Sequence[Loss], corpora: Sequence[Loss], margins: Margins
+) -> Iterator[tuple[str, bool]]:
+    """Yield each rise in a loss that is not ruled out, and whether it is sure.
+
+    Each corpus counts by itself, so that a gain on the heaviest hides no loss on a light one.
+    """
+    named = [
+        (each, _NAMES[each.text], margins.regression) for each in losses if each.text in _NAMES
+    ]
+    named += [(each, each.source, margins.target) for each in corpora if each.bytes >= LEAST_BYTES]
+    for loss, name, margin in named:
         change = loss.after / loss.before - 1
-        if loss.bytes >= LEAST_BYTES and _side(change, loss.change_interval, margins.target) == 1:
-            yield f"it predicts {loss.source} {change:.1%} worse"
+        if _side(change, loss.change_interval, margin) == 1:
+            yield f"it predicts {name} {change:.1%} worse", True
+        elif _is_in_doubt(loss, margin):
+            yield _possible_rise(loss, name), False
 
 
 def _broken_writing(found: Generation | None, margin: float) -> Iterator[tuple[str, bool]]:

@@ -13,7 +13,7 @@ from transformers.pytorch_utils import Conv1D
 
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.config import TrainConfig
-from tokmend.model.initialize.rows import InitialRows
+from tokmend.model.init.rows import InitialRows
 
 _ADAPTER = "repair"
 
@@ -68,7 +68,7 @@ class Adapters(nn.Module):
         model = self._model
         embedding, head = model.embedding.weight, model.head.weight
         rates = {self.inputs: config.input_rate * _entry_size(embedding)}
-        plain = config.input_rate * _entry_size(head) if config.output_rate else 0.0
+        plain = config.input_rate * _entry_size(head)
         whitened = config.output_rate / model.logit_scale
         rates.setdefault(self.outputs, plain if self.whitening is None else whitened)
         peaks = [(list(rows.parameters()), rate) for rows, rate in rates.items()]

@@ -2,8 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tokmend.request import ControlMatch
+
+
+class Step(NamedTuple):
+    loss: float
+    """It is NaN where the gradient was not finite."""
+    tokens: int
+    target_bytes: int
 
 
 @dataclass

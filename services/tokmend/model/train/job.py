@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -11,28 +11,41 @@ from safetensors.torch import load_file
 from tokmend.model.checkpoint.grow import Growth
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.compute import reproducible
-from tokmend.model.config import TrainConfig
 from tokmend.model.data.conversations import Teaching
 from tokmend.model.data.dataset import Dataset
+from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
 from tokmend.model.device import best_device
-from tokmend.model.initialize.bigrams import BigramFactors
-from tokmend.model.initialize.rows import InitialRows
-from tokmend.model.initialize.stage import LORA, REPLAY, Student, open_initialized
+from tokmend.model.init.bigrams import BigramFactors
+from tokmend.model.init.rows import InitialRows
+from tokmend.model.init.student import (
+    LORA,
+    REPLAY,
+    RESULT,
+    ROWS,
+    TEACHING,
+    Student,
+    open_grown,
+    open_initialized,
+)
+from tokmend.model.init.token_rows import TaughtRows
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.train.budget import Budget, TrainState
+from tokmend.model.train.classroom import Classroom, int8_layers
 from tokmend.model.train.distributed import World
+from tokmend.model.train.learner import Learner
 from tokmend.model.train.loop import train
+from tokmend.model.train.row_trainer import RowTrainer
 from tokmend.model.train.snapshot import Snapshot
 from tokmend.model.train.trainer import Trainer
 from tokmend.progress import Progress
+from tokmend.report.quality import Initialization
 
 
 @dataclass(frozen=True)
 class TrainResult:
-    model: LanguageModel
+    objective: Objective
     growth: Growth
-    dataset: Dataset
     state: TrainState
     changed: list[str]
     """These weights of the layers differ from the source's."""
@@ -43,38 +56,51 @@ class TrainJob:
     inputs: ModelInputs
     initialized: Path
     budget: Budget
-    spent_seconds: float = 0.0
     is_control: bool = False
 
     def run(self, snapshot: Snapshot, world: World, progress: Progress) -> TrainResult:
         began, inputs, device = time.monotonic(), self.inputs, best_device(world.rank)
-        student, rows = self.open(device)
-        model, growth, dataset, _ = student
-        lora, seed = None, inputs.seed
-        if (self.initialized / LORA).exists() and not self.is_control:
-            lora = load_file(self.initialized / LORA)
-            # With the first run's seed, it would read the same rows again.
-            seed += zlib.crc32(rows.input_rows.float().cpu().numpy().tobytes())
-        if not inputs.texts.real_text:
-            state = TrainState(self.spent_seconds + time.monotonic() - began)
-            return TrainResult(model, growth, dataset, state, [])
-        with reproducible(inputs):
-            trainer = Trainer(student, rows, self.config(student), world, lora)
-            [seconds] = world.mean([time.monotonic() - began], device)
-            state = TrainState(self.spent_seconds + seconds)
-            state = train(trainer, self.budget, state, snapshot, seed, progress)
-        changed = trainer.adapters.merge()
-        return TrainResult(
-            model, growth, dataset, state, changed if state.kept_step or lora else []
-        )
+        rows, state = Initialization.read(self.initialized / RESULT), TrainState()
+        taught = None if self.is_control else rows.distillation
+        if not self.is_control:
+            state = TrainState(rows.seconds, tokens=taught.tokens if taught else 0)
 
-    def config(self, student: Student) -> TrainConfig:
-        config = self.inputs.config
-        if self.is_control:
-            return config.for_control()
-        if student.dataset.only_reads:
-            return config.for_reading(tied=student.model.tied)
-        return config.for_teacher() if student.teacher else config
+        def trained(trainer: Learner) -> TrainState:
+            state.seconds += world.mean([time.monotonic() - began], device)[0]
+            if not inputs.texts.real_text:
+                return state
+            # With the seed that trained these rows, it would read the same text again.
+            seed = inputs.seed + was_trained * zlib.crc32((self.initialized / ROWS).read_bytes())
+            return train(trainer, self.budget, state, snapshot, seed, progress)
+
+        has_lora = (self.initialized / LORA).exists() and not self.is_control
+        was_trained = has_lora or taught is not None
+        with reproducible(inputs):
+            if taught:
+                classroom, growth = self.classroom(device)
+                lessons, materials = classroom.recipe.lessons, [classroom.material]
+                state = trained(RowTrainer(classroom, lessons, materials, inputs.config, world))
+                if state.steps:
+                    classroom.rows.write()
+                return TrainResult(classroom.student, growth, state, [])
+            student, first = self.open(device)
+            config = inputs.config.for_control() if self.is_control else inputs.config
+            lora = load_file(self.initialized / LORA) if has_lora else None
+            trainer = Trainer(student, first, config, world, lora)
+            state = trained(trainer)
+        changed = trainer.adapters.merge()
+        changed = changed if state.kept_step or lora else []
+        return TrainResult(student.dataset.objective, student.growth, state, changed)
+
+    @torch.no_grad()
+    def classroom(self, device: torch.device) -> tuple[Classroom, Growth]:
+        student, growth, replay = open_grown(self.inputs, self.initialized, device)
+        TaughtRows.read(self.initialized / ROWS).apply(student.model, growth.ids)
+        teaching, int8 = (
+            Teaching.read(self.initialized / TEACHING),
+            int8_layers(self.inputs, student),
+        )
+        return Classroom(self.inputs, student, growth, replay, teaching, int8), growth
 
     def open(self, device: torch.device) -> tuple[Student, InitialRows]:
         if not self.is_control:
@@ -83,8 +109,6 @@ class TrainJob:
         replay = Replay.read(self.initialized / REPLAY)
         objective = replay.objective(model, self.inputs.old_tokenizer)
         growth = Growth(model.rows, model.rows, ())
-        dataset = Dataset.prepare(
-            replace(self.inputs, mode="full"), objective, replay, growth, Teaching()
-        )
+        dataset = Dataset.prepare(self.inputs, objective, replay, growth)
         rows = InitialRows.of(model, dataset.stats, BigramFactors.fit(dataset.stats, 0, 0))
-        return Student(model, growth, dataset, None), rows
+        return Student(model, growth, dataset), rows

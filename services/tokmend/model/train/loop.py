@@ -2,14 +2,13 @@
 
 import math
 import time
-from itertools import islice
 
 import torch
 
 from tokmend.errors import TokmendError
 from tokmend.model.train.budget import Budget, TrainState
+from tokmend.model.train.learner import Learner
 from tokmend.model.train.snapshot import Snapshot, Weights
-from tokmend.model.train.trainer import Trainer, count_labels
 from tokmend.progress import Progress
 
 _VALIDATIONS = 6
@@ -20,53 +19,47 @@ _SKIPS_FORGIVEN, _MOST_SKIPPED_SHARE = 2, 0.05
 
 
 def train(
-    trainer: Trainer,
+    trainer: Learner,
     budget: Budget,
     state: TrainState,
-    snapshot: Snapshot,
+    snapshot: Snapshot | None,
     seed: int,
     progress: Progress,
 ) -> TrainState:
-    """Leave the adapters in the state that was best on the validation slice, the first included.
+    """Leave the weights in the state that was best on the validation slice, the first included.
 
-    `state` has the time that is spent already. A snapshot takes its place.
+    `state` has what is spent already. A snapshot takes its place.
     """
-    dataset, world, preset = trainer.dataset, trainer.world, trainer.preset
-    device, clock = trainer.model.device, _Clock()
-    state, best = snapshot.restore(trainer) or (state, _weights(trainer))
+    world, device, clock = trainer.world, trainer.model.device, _Clock()
+    state, best = (snapshot and snapshot.restore(trainer)) or (state, _weights(trainer))
 
     def validate() -> None:
         nonlocal best
-        loss, state.ngram_weight, seconds = world.mean([*trainer.validate(), clock.lap()], device)
-        state.seconds += seconds
-        if state.kept_loss is None or loss < state.kept_loss:
+        loss = trainer.validate(state)
+        state.seconds += world.mean([clock.lap()], device)[0]
+        if loss is None or state.kept_loss is None or loss < state.kept_loss:
             state.kept_step, state.kept_loss, best = state.steps, loss, _weights(trainer)
 
     if state.kept_loss is None and budget.fraction(state) < 1:
         validate()
-    seed = hash((seed, state.steps, world.rank))
-    target, replay = dataset.target_rows(seed), dataset.replay_rows(seed)
+    trainer.begin(hash((seed, state.steps, world.rank)))
     first, validations, saved_at = budget.fraction(state), 0, state.seconds
     while (done := budget.fraction(state)) < 1:
-        rows = [*islice(target, preset.target_rows)]
-        replays = trainer.config.replay_weight and not state.steps % preset.replay_every
-        others = [*islice(replay, preset.replay_rows)] if replays else []
-        rate = trainer.config.rate(state.steps + 1, done)
-        loss = trainer.step(rows, others, rate, state.ngram_weight)
-        read = count_labels([*rows, *others]), sum(row.scored_bytes for row in rows)
-        seconds, tokens, size = world.mean([clock.lap(), *read], device)
-        _record(state, seconds, round(tokens * world.size), round(size * world.size), loss)
+        if (step := trainer.advance(state, done)) is None:
+            break
+        seconds, tokens, size = world.mean([clock.lap(), step.tokens, step.target_bytes], device)
+        _record(state, seconds, round(tokens * world.size), round(size * world.size), step.loss)
         done = budget.fraction(state)
-        progress("training", done, **({"loss": loss} if math.isfinite(loss) else {}))
+        progress("training", done, **({"loss": step.loss} if math.isfinite(step.loss) else {}))
         due = int(_VALIDATIONS * (done - first) / (1 - first))
         if is_due := done == 1 or due > validations:
             validate()
         if is_due or state.seconds - saved_at > _MOST_SECONDS_BETWEEN_SNAPSHOTS:
             validations, saved_at = due, state.seconds
-            if world.rank == 0:
+            if snapshot and world.rank == 0:
                 snapshot.save(trainer, state, best)
     with torch.no_grad():
-        for parameter, kept in zip(trainer.adapters.parameters(), best, strict=True):
+        for parameter, kept in zip(trainer.weights.parameters(), best, strict=True):
             parameter.copy_(kept)
     return state
 
@@ -88,8 +81,8 @@ def _record(state: TrainState, seconds: float, tokens: int, size: int, loss: flo
         )
 
 
-def _weights(trainer: Trainer) -> Weights:
-    return [parameter.detach().to("cpu", copy=True) for parameter in trainer.adapters.parameters()]
+def _weights(trainer: Learner) -> Weights:
+    return [parameter.detach().to("cpu", copy=True) for parameter in trainer.weights.parameters()]
 
 
 class _Clock:

@@ -88,11 +88,11 @@ class Losses:
 
         return self._measure(LossTerms(states, self._whole, losses), labels)
 
-    def _terms(self, batch: TokenBatch, ngram_weight: float, *, fixed: bool = False) -> LossTerms:
+    def _terms(self, batch: TokenBatch, ngram_weight: float) -> LossTerms:
         """Text's labels are mixed with the n-grams' predictions, which bring the whole corpus to
         bear on each position and give every row a gradient. A prompt's count for nothing."""
         scored = batch.labels != IGNORED
-        columns = self._sample(batch.labels[scored], fixed)
+        columns = self._sample(batch.labels[scored])
         labels = columns.places[batch.labels[scored]]
         weights = (batch.roles != Role.PROMPT).float()
         if self._model.kind == "causal":
@@ -147,13 +147,12 @@ class Losses:
         logits = self._model.finish(products)
         return (logits if columns.offsets is None else logits + columns.offsets).log_softmax(1)
 
-    def _sample(self, labels: Tensor, fixed: bool) -> Columns:
+    def _sample(self, labels: Tensor) -> Columns:
         """Take the text's ids in the order of their slots, then a sample of the others."""
         stats, head = self._stats, self._model.head
         certain = torch.zeros_like(self._unused)
         certain[self._old_pieces] = certain[labels] = True
-        generator = torch.Generator(certain.device).manual_seed(0) if fixed else None
-        draws = torch.rand(len(certain), generator=generator, device=certain.device)
+        draws = torch.rand(len(certain), device=certain.device)
         others = (self._unused & (certain | (draws < self._sampled_share))).nonzero()[:, 0]
         ids = torch.cat([stats.ids, others])
         offsets = torch.where(certain[others], 1.0, 1 / self._sampled_share).log()

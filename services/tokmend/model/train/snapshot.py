@@ -11,10 +11,10 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from tokmend.model.train.budget import TrainState
-from tokmend.model.train.trainer import Trainer
+from tokmend.model.train.learner import Learner
 
 Weights = list[Tensor]
-"""These are the adapters' parameters, in their order."""
+"""These are the trained parameters, in their order."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Snapshot:
     path: Path
     sync: Callable[[], None] = lambda: None
 
-    def save(self, trainer: Trainer, state: TrainState, best: Weights) -> None:
+    def save(self, trainer: Learner, state: TrainState, best: Weights) -> None:
         tensors: dict[str, Tensor] = {}
-        for index, parameter in enumerate(trainer.adapters.parameters()):
+        for index, parameter in enumerate(trainer.weights.parameters()):
             parts = {"now": parameter, "best": best[index], **trainer.optimizer.state[parameter]}
             tensors |= {f"{index}.{name}": part.detach().cpu() for name, part in parts.items()}
         partial = self.path.with_suffix(".partial")
@@ -34,7 +34,7 @@ class Snapshot:
         self.sync()
 
     @torch.no_grad()
-    def restore(self, trainer: Trainer) -> tuple[TrainState, Weights] | None:
+    def restore(self, trainer: Learner) -> tuple[TrainState, Weights] | None:
         """Return None where there is no snapshot, or one that a power cut left unreadable."""
         try:
             with safe_open(self.path, "pt") as file:
@@ -43,7 +43,7 @@ class Snapshot:
         except (FileNotFoundError, SafetensorError):
             return None
         best = []
-        for index, parameter in enumerate(trainer.adapters.parameters()):
+        for index, parameter in enumerate(trainer.weights.parameters()):
             parameter.copy_(tensors[f"{index}.now"])
             best.append(tensors[f"{index}.best"])
             for name in ("step", "exp_avg", "exp_avg_sq"):

@@ -1,11 +1,10 @@
-"""One step of training, and one pass over the validation slice."""
+"""One step of learning the language from the corpus, and a pass over the validation slice."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,25 +15,18 @@ from tokmend.model.checkpoint.quantize import Int8Layers
 from tokmend.model.config import TrainConfig
 from tokmend.model.data.objective import IGNORED, Role, TokenBatch, TokenRow
 from tokmend.model.device import is_out_of_memory, release_memory
-from tokmend.model.initialize.rows import InitialRows
-from tokmend.model.initialize.stage import Student
+from tokmend.model.init.rows import InitialRows
+from tokmend.model.init.student import Student
 from tokmend.model.train.adapters import Adapters
+from tokmend.model.train.budget import Step, TrainState
 from tokmend.model.train.directions import main_directions
-from tokmend.model.train.distillation import Distillation
 from tokmend.model.train.distributed import World
 from tokmend.model.train.loss import Losses
+from tokmend.model.train.optimizer import adam, descend
 from tokmend.model.train.sinks import SinkPenalty
 
-_MOST_GRADIENT_NORM = 1.0
 _PROTECTED_TOKENS = 768
 """English's main directions are found on this much of the replay."""
-
-
-class Validation(NamedTuple):
-    loss: float
-    """The loss is in nats a token."""
-    ngram_weight: float
-    """The n-grams have this share in the best mix. It fades as the model overtakes them."""
 
 
 class Trainer:
@@ -46,21 +38,17 @@ class Trainer:
         world: World,
         lora: dict[str, Tensor] | None = None,
     ) -> None:
-        model, growth, dataset, teacher = student
+        model, growth, dataset = student
         self.model, self.dataset, self.world, self.config = model, dataset, world, config
         self.preset, self._stats = dataset.preset, dataset.stats
         self._collate = dataset.objective.collate
         self._validation = dataset.validation_rows()
         sample = self._collate(self._validation[:1])
         self._int8 = Int8Layers(model, sample.inputs) if config.int8 else None
-        self.adapters = Adapters(model, rows, config.rank)
-        self.optimizer = torch.optim.Adam(
-            self.adapters.groups(config), betas=(0.8, 0.98), fused=model.device.type != "mps"
-        )
+        self.weights = self.adapters = Adapters(model, rows, config.rank)
+        self.optimizer = adam(self.adapters.groups(config), model.device)
         sinks = SinkPenalty(model, rows.ids, sample, config.sink_weight)
         self._losses = Losses(model, self.adapters, dataset.stats, growth.old_pieces(), sinks)
-        if teacher:
-            self._losses = Distillation(self.adapters, dataset, teacher, sinks)
         self._rows_at_once, self._recomputes = self.preset.target_rows, False
         count = math.ceil(_PROTECTED_TOKENS / self.preset.replay_tokens)
         english = self._collate([*islice(dataset.replay_rows(0), count)])
@@ -68,6 +56,16 @@ class Trainer:
         self._protected = main_directions(model, layers, english, config.protected_directions)
         self.adapters.start_from(lora or {})
         self.adapters.project_out(self._protected)
+
+    def begin(self, seed: int) -> None:
+        self._target, self._replay = self.dataset.target_rows(seed), self.dataset.replay_rows(seed)
+
+    def advance(self, state: TrainState, done: float) -> Step:
+        rows = [*islice(self._target, self.preset.target_rows)]
+        replays = self.config.replay_weight and not state.steps % self.preset.replay_every
+        others = [*islice(self._replay, self.preset.replay_rows)] if replays else []
+        loss = self.step(rows, others, self.config.rate(state.steps + 1, done), state.ngram_weight)
+        return Step(loss, count_labels([*rows, *others]), sum(row.scored_bytes for row in rows))
 
     def step(
         self, target: list[TokenRow], replay: list[TokenRow], rate: float, ngram_weight: float
@@ -79,31 +77,30 @@ class Trainer:
         with self._quantized():
             while (loss := self._try_gradient(target, replay, ngram_weight)) is None:
                 self._use_less_memory()
-        parameters = list(self.adapters.parameters())
-        self.world.average_gradients(parameters)
-        if not torch.nn.utils.clip_grad_norm_(parameters, _MOST_GRADIENT_NORM).isfinite():
+        if not descend(self.optimizer, self.world, rate):
             return math.nan
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["peak"] * rate
-        self.optimizer.step()
         self.adapters.project_out(self._protected)
         return loss
 
     @torch.no_grad()
-    def validate(self) -> Validation:
+    def validate(self, state: TrainState) -> float:
+        """Give the loss in nats a token, and set the n-grams' share in the labels to their share
+        in the best mix. It fades as the model overtakes them."""
         batches = list(self._batches(self._validation))
-        with self._quantized() if self.dataset.teaching.weight else nullcontext():
-            sums, found = zip(*map(self._losses.validate, batches), strict=True)
+        sums, found = zip(*map(self._losses.validate, batches), strict=True)
         loss = sum(sums) / max(count_labels(self._validation), 1)
-        if self.model.kind != "causal" or self.dataset.only_reads:
-            return Validation(loss, 0.0)
+        weight = self._ngram_weight(batches, found) if self.model.kind == "causal" else 0.0
+        loss, state.ngram_weight = self.world.mean([loss, weight], self.model.device)
+        return float(loss)
+
+    def _ngram_weight(self, batches: list[TokenBatch], found: Sequence[Tensor]) -> float:
         is_text = torch.cat([b.roles[b.labels != IGNORED] == Role.TEXT for b in batches])
         ngrams = torch.cat([self._ngram_probs(batch) for batch in batches])[is_text]
-        logprobs, weight = torch.cat(found)[is_text], 0.5
+        logprobs, weight = torch.cat([*found])[is_text], 0.5
         for _ in range(20):  # Expectation maximisation.
             mixed = weight * ngrams + (1 - weight) * logprobs.exp()
             weight = float((weight * ngrams / mixed.clamp(min=1e-30)).mean())
-        return Validation(loss, weight * self.config.ngram_weight)
+        return weight * self.config.ngram_weight
 
     def _quantized(self) -> AbstractContextManager[None]:
         return self._int8.enabled() if self._int8 else nullcontext()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from tokmend.report import figures
+from tokmend.report import Report, figures, teaching
 from tokmend.report.html.plot import Axis, Line, Point, draw, round_ticks
 from tokmend.report.tokenizer import Diagnosis, Rebuild
 
@@ -42,6 +42,34 @@ def loss_chart(losses: Sequence[Point]) -> Markup | None:
         Axis("Seconds", round_ticks(0, max(seconds)), "{:,g}".format),
         Axis("Training loss", round_ticks(min(values), max(values)), "{:g}".format),
         [Line(f"From {values[0]:.2f} to {values[-1]:.2f}", "curve", points)],
+    )
+
+
+def trade_chart(report: Report) -> Markup | None:
+    """Plot the saving against the skill that is kept, for the sizes tried and for the repair."""
+    sizes, evaluation, target = (
+        teaching.tried_sizes(report),
+        report.evaluation,
+        report.rebuild.target,
+    )
+    tried = [(size.saving, size.reading) for size in sizes if size.reading is not None]
+    if not (tried and evaluation and evaluation.margins):
+        return None
+    lines = [Line("Reading, on the validation split", "curve", [(0, 1), *tried])]
+    if skills := [(each.kept, each.name) for each in evaluation.skills if each.kept is not None]:
+        (kept, name), saving = min(skills), 1 - target.after / target.before
+        lines.append(Line(f"This repair's weakest skill: {name}", "result", [(saving, kept)]))
+    savings, shares = zip(*(point for line in lines for point in line.points), strict=True)
+    least, across = 1 - evaluation.margins.skill, round_ticks(0, max(savings))
+    lines.append(Line("The least that passes", "floor", [(0, least), (across[-1], least)]))
+    return draw(
+        Axis("Prompt tokens saved", across, "{:.0%}".format),
+        Axis(
+            "Share of the skill that is kept",
+            round_ticks(min(least, *shares), max(shares)),
+            "{:.0%}".format,
+        ),
+        lines,
     )
 
 

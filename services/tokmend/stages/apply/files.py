@@ -22,8 +22,12 @@ from tokmend.tokenizer.format import loader
 from tokmend.tokenizer.format.file import write_tokenizer
 from tokmend.tokenizer.format.folder import FRAMING_PROBE
 from tokmend.tokenizer.format.original import read_original, require_loaded, specials_in_use
+from tokmend.tokenizer.repair.characters import ESSENTIAL
+from tokmend.tokenizer.repair.learn import learn
+from tokmend.tokenizer.repair.plan import Addition, Plan
 from tokmend.tokenizer.repair.recipe import Recipe
 from tokmend.tokenizer.repair.recover import has_same_vocabulary, recover_plan
+from tokmend.tokenizer.repair.sizes import chosen_size
 
 _INHERITED = {"script", "language", "allow_ascii", "regex", "strategy", "mode", "lora_rank"}
 _UNUSED = {"new_tokens": None, "include_tokens": None, "rename_specials": False, "control": False}
@@ -132,4 +136,24 @@ def _recipe(inputs: TokenizerInputs, donor: Donor, report: Report) -> Recipe:
         plan = plan.model_copy(update={"pre_tokenizer": inputs.original.data.get("pre_tokenizer")})
     unused = inputs.original.added_names - specials_in_use(inputs.original, inputs.source)
     renamed = tuple(each for each in renamed if each.old_token in unused)
-    return Recipe.of(inputs, plan).model_copy(update={"plan": plan, "renamed": renamed})
+    recipe = Recipe.of(inputs, plan).model_copy(update={"plan": plan, "renamed": renamed})
+    if not inputs.request.resume:
+        return recipe
+    # The repair's own tokens keep their ids, and those that it may take back follow them.
+    additions = (*plan.additions, *_dropped_before(inputs, plan, report))
+    longer = plan.model_copy(update={"additions": additions})
+    return recipe.model_copy(update={"plan": longer, "required": plan.additions})
+
+
+def _dropped_before(inputs: TokenizerInputs, plan: Plan, report: Report) -> list[Addition]:
+    """Learn the merges again, if a search chose among them. No repo holds those that it dropped."""
+    taught, request = report.initialization and report.initialization.distillation, inputs.request
+    # The entries that it was told to exclude are not published, so only a new list can hold.
+    if not (taught and taught.tried) or (report.request.exclude_tokens and not inputs.excluded):
+        return []
+    learned = learn(
+        inputs.original, inputs.target, inputs.words, request, inputs.excluded, inputs.text
+    ).plan
+    known = {each.token for each in plan.additions}
+    offered = learned.additions[: chosen_size(learned, request)]
+    return [each for each in offered if each.token not in known and each.gain != ESSENTIAL]

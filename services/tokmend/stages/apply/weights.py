@@ -11,7 +11,6 @@ from tokmend import filenames
 from tokmend.model.apply.adapter import carry_to_adapter, write_merged
 from tokmend.model.apply.sibling import carry_to_sibling, top_up
 from tokmend.model.evaluate.stage import evaluate as measure
-from tokmend.model.initialize.stage import initialize as fill_rows
 from tokmend.model.inputs import ModelInputs
 from tokmend.proof.checks import require_kept
 from tokmend.source.adapter import fetch_adapter
@@ -25,11 +24,12 @@ from tokmend.stages.artifacts import TokenizerArtifacts
 
 def initialize(workspace: Workspace) -> None:
     donor, out = Donor.of(workspace), workspace.out
+    if workspace.request.resume:
+        weights.initialize(donor.settled(workspace), _repaired(workspace, donor))
+        return
     with _inputs(workspace, donor) as inputs:
         repaired = _repaired(workspace, donor)
-        if workspace.request.resume:
-            result = fill_rows(replace(inputs, resumed=repaired), out, workspace.progress)
-        elif donor.adapter:
+        if donor.adapter:
             names = {
                 "base_model_name_or_path": donor.repair_name,
                 "revision": donor.repair.revision,

@@ -13,6 +13,7 @@ from tokmend.report import Report
 from tokmend.report.source import Source
 from tokmend.report.tokenizer import MEASURED_ON, CorpusCounts, NewToken, NewTokens, TokenCounts
 from tokmend.request import JobRequest
+from tokmend.scripts.target import Target
 from tokmend.source.repaired import read_report, resolve_original
 from tokmend.source.resolve import resolve
 from tokmend.stage import Workspace
@@ -34,7 +35,6 @@ class Candidate(Record):
 
     format_version: Literal[1] = 1
     source: Source
-    only_reads: bool
     target_pattern: str
     language: str | None
     tokens: TokenCounts
@@ -71,11 +71,10 @@ def diagnose(workspace: Workspace) -> None:
     progress("measuring", 0.7)
     diagnosis.diagnose(inputs, None).write(out / filenames.DIAGNOSIS)
     write_tokenizer(old, out / filenames.ORIGINAL)
-    _new_tokens(old, new).write(out / filenames.NEW_TOKENS)
+    _new_tokens(old, new, inputs.target).write(out / filenames.NEW_TOKENS)
     write_texts(inputs, workspace, held_out_source=source_name)
     Candidate(
         source=source,
-        only_reads=bool(report and report.request.model_dump().get("mode") == "read"),
         target_pattern=inputs.target.pattern.pattern,
         language=inputs.language and inputs.language.name.partition(" (")[0],
         tokens=TokenCounts(
@@ -107,8 +106,14 @@ def _all_held_out(corpus: Corpus) -> Corpus:
     return replace(corpus, split=replace(split, held_out=[*split.held_out, *split.train]))
 
 
-def _new_tokens(old: TokenizerFile, new: TokenizerFile) -> NewTokens:
-    """The measures ask only which ids are new."""
-    fresh = changes.new_tokens(old, new)
-    tokens = (NewToken(id=new.ids[t], text=t, kind="new", count=0, old_ids=()) for t in fresh)
+def _new_tokens(old: TokenizerFile, new: TokenizerFile, target: Target) -> NewTokens:
+    """The measures ask only which ids are new, and how the original spells them."""
+    fresh = [
+        *changes.new_tokens(old, new),
+        *changes.reach(old, new, target, every_mark=False).woken,
+    ]
+    tokens = (
+        NewToken(id=new.ids[token], text=token, kind="new", count=0, old_ids=tuple(pieces))
+        for token, pieces in zip(fresh, changes.old_ids(old, new, fresh), strict=True)
+    )
     return NewTokens(total_count=0, tokens=tuple(tokens))

@@ -37,7 +37,6 @@ def evaluate(workspace: Workspace) -> None:
         control=False,
         seed=request.seed,
         margins=Margins.of(request),
-        mode="read" if candidate.only_reads else "full",
         language=candidate.language,
     )
     with tempfile.TemporaryDirectory(dir=workspace.out.parent) as scratch:

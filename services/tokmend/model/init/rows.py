@@ -10,26 +10,23 @@ from typing import NamedTuple, Self
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from torch.nn.functional import pad
 
 from tokmend.model.checkpoint.grow import Growth
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.data.dataset import Dataset
 from tokmend.model.data.objective import Objective, TokenBatch, TokenRow
 from tokmend.model.data.stats import CorpusStats
-from tokmend.model.initialize.bigrams import MOST_RANK, BigramFactors, unit_sized
-from tokmend.model.initialize.output_rows import (
+from tokmend.model.init.bigrams import BigramFactors, unit_sized
+from tokmend.model.init.output_rows import (
     HELD_BACK,
-    PieceRows,
     fit_output_rows,
     head_inputs,
 )
-from tokmend.model.initialize.piece_mix import as_output_rows
-from tokmend.model.initialize.tying import TiedRows, tie
+from tokmend.model.init.tying import TiedRows, tie
 
 _LAST_PIECE_SHARE = 0.3
 """An input row leans this far to its last piece, which is what the next token follows."""
-_TARGET_STATES, _TAUGHT_STATES, _ENGLISH_STATES = 6, 4, 2
+_TARGET_STATES, _ENGLISH_STATES = 6, 2
 """The fit takes this many states for each dimension of one."""
 
 
@@ -96,12 +93,8 @@ def fit_rows(
     dataset: Dataset,
     growth: Growth,
     factors: BigramFactors,
-    distilled: Tensor | None,
 ) -> FittedRows:
-    """Improve on the means of pieces that a model has once it has grown.
-
-    `distilled` are the new ids' input rows, where there is a teacher.
-    """
+    """Improve on the means of pieces that a model has once it has grown."""
     stats = dataset.stats
     embedding, new_ids = model.embedding.weight, growth.ids.to(model.device)
     pieces = [
@@ -117,79 +110,26 @@ def fit_rows(
     # The offsets help a model that cannot tell the pieces apart, and disturb one that can.
     candidates = [means, means + offsets] if factors.as_context.numel() else [means]
     pieces += [[each] for each in stats.trained_ids[len(pieces) :].tolist()]
-    of_pieces = _piece_rows(model, pieces, distilled)
-    if distilled is None:
-        target = batches_for(dataset.objective, dataset.text_rows(0), _TARGET_STATES)
-    else:
-        target = batches_for(
-            dataset.objective, dataset.text_and_echoes(dataset.lines), _TAUGHT_STATES
-        )
+    firsts = torch.tensor([each[0] for each in pieces], device=model.device)
+    target = batches_for(dataset.objective, dataset.text_rows(0), _TARGET_STATES)
     english = head_inputs(
         model, stats, batches_for(dataset.objective, dataset.plain_replay_rows(0), _ENGLISH_STATES)
     )
     fits = []
-    for rows in candidates if distilled is None else [distilled]:
+    for rows in candidates:
         embedding[new_ids] = rows.to(embedding.dtype)
         read = head_inputs(model, stats, target)
-        fit = fit_output_rows(model, stats, factors, of_pieces, read, english)
+        fit = fit_output_rows(model, stats, factors, firsts, read, english)
         fits.append((fit, rows))
     fit, rows = min(fits, key=lambda pair: pair[0].loss)
     embedding[new_ids] = rows.to(embedding.dtype)
     found = InitialRows.of(model, stats, factors, fit.whitening)
     found = replace(found, output_rows=fit.rows.to(embedding.dtype))
-    if of_pieces.likenesses:
-        features = torch.cat([found.output_features, _main_parts(of_pieces.likenesses[-1])], 1)
-        found = replace(found, output_features=features)
     if not model.tied:
         return FittedRows(found)
     unseen = target[: math.ceil(len(target) / HELD_BACK) + 1], len(read.states) // HELD_BACK
     tied = tie(model, stats, found.input_rows, fit.rows, read.states, *unseen)
     return FittedRows(found, fit.loss, tied)
-
-
-def reading_rows(
-    model: LanguageModel,
-    dataset: Dataset,
-    growth: Growth,
-    factors: BigramFactors,
-    distilled: Tensor,
-) -> FittedRows:
-    """A new id's output row is the mean of all, and so its logit is never the highest."""
-    stats, head = dataset.stats, model.head.weight
-    mean = head[: growth.rows_before].mean(0, dtype=torch.float32)
-    unlikely = mean.to(head.dtype).repeat(stats.trained, 1)
-    found = replace(
-        InitialRows.of(model, stats, factors), input_rows=distilled.to(head), output_rows=unlikely
-    )
-    return FittedRows(found, tied=TiedRows(found.input_rows, None) if model.tied else None)
-
-
-def _piece_rows(
-    model: LanguageModel, pieces: list[list[int]], distilled: Tensor | None
-) -> PieceRows:
-    firsts, lasts, seconds = (
-        torch.tensor([each[min(at, len(each) - 1)] for each in pieces], device=model.device)
-        for at in (0, -1, 1)
-    )
-    head, likenesses = model.head.weight, []
-    if distilled is not None:
-        new = len(distilled)
-        found = [
-            as_output_rows(model, distilled),
-            *(head[i[:new]] for i in (firsts, lasts, seconds)),
-        ]
-        centred = (rows.float() - rows.float().mean(0) for rows in found)
-        likenesses = [
-            pad(rows * model.logit_scale, (0, 0, 0, len(pieces) - new)) for rows in centred
-        ]
-    return PieceRows(firsts, head[firsts].float() * model.logit_scale, likenesses)
-
-
-def _main_parts(rows: Tensor) -> Tensor:
-    """Shorten the rows to their principal components."""
-    rank = min(MOST_RANK, *rows.shape)
-    axes = torch.svd_lowrank(rows.cpu(), rank)[2].to(rows)
-    return unit_sized(rows @ axes)
 
 
 def _bigram_offsets(embedding: Tensor, vectors: Tensor) -> Tensor:

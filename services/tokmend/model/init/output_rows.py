@@ -10,15 +10,12 @@ import torch
 from torch import Tensor
 
 from tokmend.model.checkpoint.load import LanguageModel
-from tokmend.model.data.objective import IGNORED, Role, TokenBatch
+from tokmend.model.data.objective import IGNORED, TokenBatch
 from tokmend.model.data.stats import CorpusStats
-from tokmend.model.initialize.bigrams import BigramFactors
-from tokmend.model.initialize.piece_mix import Labelled, in_bands, mix
+from tokmend.model.init.bigrams import BigramFactors
 
 _RIDGE, _WHITENING_RIDGE = 1e-3, 1e-2
 _MIXES = (0.0, 0.25, 0.5, 0.75, 1.0)
-_LEAST_OLD_SHARE = 0.1
-"""With a teacher, an old piece starts with this much of its probability, to spell words with."""
 HELD_BACK = 6
 """One row of text in this many chooses between fits, and is left out of them."""
 _ODDS_IN_ENGLISH, _ODDS_AT_START, _MOST_ODDS = -9.0, -3.0, 3.0
@@ -39,16 +36,6 @@ class HeadInputs:
 
 
 @dataclass(frozen=True)
-class PieceRows:
-    """Each trained token has an old first piece, and the head's old rows of its pieces."""
-
-    first_ids: Tensor
-    first: Tensor
-    likenesses: list[Tensor]
-    """With a teacher, these are rows that the new ids' may take after, centred."""
-
-
-@dataclass(frozen=True)
 class OutputRows:
     rows: Tensor
     loss: float
@@ -59,7 +46,7 @@ class OutputRows:
 def head_inputs(model: LanguageModel, stats: CorpusStats, batches: list[TokenBatch]) -> HeadInputs:
     ids = torch.cat([batch.inputs["input_ids"] for batch in batches])
     labels = torch.cat([batch.labels for batch in batches])
-    scored = (labels != IGNORED) & (torch.cat([b.roles for b in batches]) != Role.PROMPT)
+    scored = labels != IGNORED
     states = torch.cat([model.states(batch.inputs) for batch in batches])[scored]
     others = [
         model.finish(model.head(part)).index_fill_(1, stats.trained_ids, -torch.inf).logsumexp(1)
@@ -83,7 +70,7 @@ def fit_output_rows(
     model: LanguageModel,
     stats: CorpusStats,
     factors: BigramFactors,
-    pieces: PieceRows,
+    first_pieces: Tensor,
     target: HeadInputs,
     english: HeadInputs,
 ) -> OutputRows:
@@ -112,29 +99,14 @@ def fit_output_rows(
     one = direction(torch.ones_like(others)[:, None])
     contexts = torch.nn.functional.pad(factors.as_context[slots], (0, 0, 0, len(english.states)))
     by_context = factors.as_next[:count] @ direction(contexts)
-    shares = _shares(stats, pieces.first_ids)
-    if pieces.likenesses:
-        is_old = pieces.first_ids == stats.trained_ids
-        floored = torch.where(is_old, shares.clamp(min=_LEAST_OLD_SHARE), shares)
-        by_piece = pieces.first + floored.log()[:, None] * one
-        spectrum = values.float().to(states.device), axes.float().to(states.device)
-        changes = [_within_groups(by_context, pieces.first_ids, shares), ~is_old[:, None] * one]
-        changes += [each for rows in pieces.likenesses for each in in_bands(rows, *spectrum)]
-        mixes = [mix(model, by_piece, changes, _labelled(model, stats, target, slice(held, None)))]
-    else:
-        by_bigram = by_context + factors.log_unigram[:count, None] * one
-        by_bigram = gated(by_bigram, _bigram_odds(factors, slots, count))
-        by_piece = gated(pieces.first + shares.log()[:, None] * one, None)
-        mixes = [by_bigram.lerp(by_piece, share) for share in _MIXES]
+    by_bigram = by_context + factors.log_unigram[:count, None] * one
+    by_bigram = gated(by_bigram, _bigram_odds(factors, slots, count))
+    firsts = model.head.weight[first_pieces].float() * model.logit_scale
+    by_piece = gated(firsts + _shares(stats, first_pieces).log()[:, None] * one, None)
+    mixes = [by_bigram.lerp(by_piece, share) for share in _MIXES]
     scored = ((head_loss(model, stats, rows, target, held), rows) for rows in mixes)
     loss, rows = min(scored, key=lambda pair: pair[0])
     return OutputRows(rows / model.logit_scale, loss, whitening.float().to(states.device))
-
-
-def _within_groups(rows: Tensor, first_ids: Tensor, shares: Tensor) -> Tensor:
-    """Leave only what tells apart the tokens of one first piece."""
-    groups = first_ids.unique(return_inverse=True)[1]
-    return rows - torch.zeros_like(rows).index_add(0, groups, shares[:, None] * rows)[groups]
 
 
 def _bigram_odds(factors: BigramFactors, slots: Tensor, count: int) -> Tensor:
@@ -155,12 +127,9 @@ def head_loss(
     model: LanguageModel, stats: CorpusStats, rows: Tensor, text: HeadInputs, count: int
 ) -> float:
     """Give the nats a token of the first `count` positions. `rows` give finished logits."""
-    labelled = _labelled(model, stats, text, slice(count))
-    return float(labelled.loss(labelled.states @ rows.T))
-
-
-def _labelled(model: LanguageModel, stats: CorpusStats, text: HeadInputs, part: slice) -> Labelled:
-    states, labels = text.states[part], text.labels[part]
-    slots = stats.slots[labels].masked_fill(stats.slots[labels] >= stats.trained, -1)
+    states, labels = text.states[:count], text.labels[:count]
+    logits, slots = states @ rows.T, stats.slots[labels]
+    trained = logits.gather(1, slots.clamp(max=stats.trained - 1)[:, None])[:, 0]
     fixed = model.finish((states * model.head.weight[labels]).sum(1))
-    return Labelled(states, slots, fixed, text.others[part])
+    total = torch.logaddexp(logits.logsumexp(1), text.others[:count])
+    return float((total - torch.where(slots < stats.trained, trained, fixed)).mean())

@@ -1,4 +1,4 @@
-"""How well the original knows the language, which decides how far it is the teacher."""
+"""How well the original knows the language, which decides whether it is the teacher."""
 
 from collections.abc import Sequence
 
@@ -11,17 +11,8 @@ from tokmend.model.data.objective import Objective
 _COUNTED_BYTES, _PASSAGE_BYTES = 2_000_000, 300
 _SCORED_SHARE = 1 / 8
 """This share of the bytes that an evaluation scores is scored here."""
-_KNOWN, _UNKNOWN = 1.15, 1.35
-"""The teacher's weight falls to 0 between these ratios of its loss to the trigram's."""
-_MOST_WEIGHT, _LEAST_WEIGHT = 0.75, 0.25
 _MOST_UNKNOWN_SHARE = 0.01
 _POSITIONS_AT_ONCE = 256
-
-
-def teacher_weight(ratio: float) -> float:
-    """A teacher that would have little say is not worth its cost."""
-    weight = _MOST_WEIGHT * min((_UNKNOWN - ratio) / (_UNKNOWN - _KNOWN), 1)
-    return weight if weight >= _LEAST_WEIGHT else 0.0
 
 
 def loss_ratio(

@@ -1,6 +1,6 @@
-"""Input rows in a form that lets a rare token learn from the others."""
+"""Rows in a form that lets a rare token learn from the others."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from tokmend.model.checkpoint.grow import piece_means
-from tokmend.model.data.teacher import OldPieces
+from tokmend.model.data.pieces import OldPieces
 
 _MIX_RATE = 0.02
 _MOST_FEATURES = 1024
@@ -32,24 +32,33 @@ class MixedRows(nn.Module):
         self.mix = nn.Parameter(torch.tensor(mix[: self.parts.shape[2]]).to(means))
         self.shared = nn.Parameter(means.new_zeros(features.shape[1], means.shape[1]))
         self.own = nn.Parameter(torch.zeros_like(means))
-        self._entry = float(embedding[::64].std())
+        self.offset = nn.Parameter(means.new_zeros(means.shape[1]))
+        self.entry_size = float(embedding[::64].std())
 
-    def forward(self, slots: Tensor | slice = slice(None)) -> Tensor:
-        return self.parts[slots] @ self.mix + self.features[slots] @ self.shared + self.own[slots]
+    def forward(self) -> Tensor:
+        return self.parts @ self.mix + self.features @ self.shared + self.offset + self.own
 
-    def put_into(self, embedding: nn.Module, slots: Tensor) -> RemovableHandle:
-        """Inside, the embedding gives these rows at the positions whose slot is not negative."""
-
-        def replace(_: nn.Module, __: object, output: Tensor) -> Tensor:
-            # Gemma scales inside its embedding.
-            rows = self(slots[slots >= 0]) * getattr(embedding, "embed_scale", 1.0)
-            return output.masked_scatter((slots >= 0)[..., None], rows.to(output.dtype))
-
-        return embedding.register_forward_hook(replace)
+    @torch.no_grad()
+    def start_from(self, rows: Tensor, slots: Tensor | slice = slice(None)) -> None:
+        self.own[slots] += rows.to(self.own) - self()[slots]
 
     def groups(self, shared_rate: float, own_rate: float) -> list[dict[str, Any]]:
         """Give an optimiser's groups. The rates are shares of the size of an embedding's entry."""
-        peaks = {self.shared: shared_rate * self._entry, self.own: own_rate * self._entry}
+        rates = {self.shared: shared_rate, self.offset: shared_rate, self.own: own_rate}
+        peaks = {each: rate * self.entry_size for each, rate in rates.items()}
         return [
             {"params": [p], "peak": peak} for p, peak in (peaks | {self.mix: _MIX_RATE}).items()
         ]
+
+
+def put_rows(
+    embedding: nn.Module, rows: Tensor, slots_of: Callable[[Tensor], Tensor]
+) -> RemovableHandle:
+    """Inside, the embedding gives one of `rows` wherever the ids' slot is not negative."""
+
+    def replace(_: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        slots = slots_of(arguments[0])
+        found = rows[slots[slots >= 0]] * getattr(embedding, "embed_scale", 1.0)  # Gemma scales.
+        return output.masked_scatter((slots >= 0)[..., None], found.to(output.dtype))
+
+    return embedding.register_forward_hook(replace)

@@ -7,7 +7,7 @@ from torch import Tensor
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.data.objective import TokenBatch
 from tokmend.model.data.stats import CorpusStats
-from tokmend.model.initialize.output_rows import head_inputs, head_loss, spectrum_of
+from tokmend.model.init.output_rows import head_inputs, head_loss, spectrum_of
 
 _THRESHOLDS = (0.3, 3.0, 1e9)
 """The output row wins along directions in which the states vary this many times the mean."""
@@ -18,7 +18,7 @@ _GAIN_PER_GROWTH = 0.1
 @dataclass(frozen=True)
 class TiedRows:
     rows: Tensor
-    loss: float | None
+    loss: float
 
 
 def tie(

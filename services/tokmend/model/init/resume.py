@@ -10,9 +10,9 @@ from tokmend.errors import InputError
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.data.dataset import Dataset
 from tokmend.model.data.objective import IGNORED
-from tokmend.model.initialize.bigrams import BigramFactors
-from tokmend.model.initialize.output_rows import spectrum_of, whitening_of
-from tokmend.model.initialize.rows import InitialRows, batches_for
+from tokmend.model.init.bigrams import BigramFactors
+from tokmend.model.init.output_rows import spectrum_of, whitening_of
+from tokmend.model.init.rows import InitialRows, batches_for
 
 _MOST_CHANGED_ROWS = 0.98
 _TARGET_STATES, _ENGLISH_STATES = 3, 1
@@ -29,7 +29,7 @@ def require_original(model: LanguageModel, finished: LanguageModel) -> None:
 
 def finished_rows(finished: LanguageModel, dataset: Dataset, factors: BigramFactors) -> InitialRows:
     """A head of its own is trained through the whitening of the states, as it was before."""
-    if finished.tied or finished.kind != "causal" or dataset.only_reads:
+    if finished.tied or finished.kind != "causal":
         return InitialRows.of(finished, dataset.stats, factors)
     batches = [
         *batches_for(dataset.objective, dataset.text_rows(0), _TARGET_STATES),

@@ -8,11 +8,11 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 
 from tokmend.model.checkpoint.load import LanguageModel, outputs_of
 from tokmend.model.data.objective import by_length
-from tokmend.model.data.teacher import OldPieces
+from tokmend.model.data.pieces import OldPieces
 
 _DEPTHS = (0.0, 0.07, 0.2)
 _MOST_LENGTH = 2.0
@@ -29,18 +29,23 @@ def early_changes(model: LanguageModel, old: OldPieces, start: int) -> list[Tens
     depths = sorted({max(math.ceil(share * len(blocks)), 1) for share in _DEPTHS})
     if depths[-1] >= len(blocks):
         return []
-    ids, watched = torch.tensor(list(old.of)), [blocks[depth - 1] for depth in depths]
-    states = embedding.new_empty(len(depths) + 1, len(ids), embedding.shape[1], dtype=torch.float32)
-    lengths = [len(pieces) + 1 for pieces in old.of.values()]
+    spelled, watched = (
+        [[start, *each] for each in old.of.values()],
+        [blocks[depth - 1] for depth in depths],
+    )
+    states = embedding.new_empty(
+        len(depths) + 1, len(spelled), embedding.shape[1], dtype=torch.float32
+    )
+    lengths = [len(row) for row in spelled]
     for slots in by_length(lengths, _TOKENS_A_WINDOW * model.preset.windows):
-        rows = old.align(pad(ids[slots, None], (1, 0), value=start))
-        first = model.states({"input_ids": rows.ids}, before=blocks[0])
+        ids = pad_sequence([torch.tensor(spelled[at]) for at in slots], batch_first=True)
+        first = model.states({"input_ids": ids}, before=blocks[0])
         with outputs_of(watched) as seen:
-            model.states({"input_ids": rows.ids}, before=blocks[depths[-1]])
+            model.states({"input_ids": ids}, before=blocks[depths[-1]])
         shapes = [each.shape for each in (first, *seen)]
-        if shapes != [(*rows.ids.shape, embedding.shape[1])] * len(states):
+        if shapes != [(*ids.shape, embedding.shape[1])] * len(states):
             return []
-        lasts = torch.arange(len(slots)), rows.ends[:, 1]
+        lasts = torch.arange(len(slots)), torch.tensor([lengths[at] - 1 for at in slots])
         states[:, slots] = torch.stack([each[lasts].float() for each in (first, *seen)])
     length = embedding[::64].float().norm(dim=1).mean()
     return [length * _standardized(change) for change in states.diff(dim=0)]

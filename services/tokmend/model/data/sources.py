@@ -1,0 +1,167 @@
+"""What the student is shown. Each source yields batches without end, or none at all."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from tokmend.model.data.chat import Chat, Message
+from tokmend.model.data.chat_rows import ChatRows
+from tokmend.model.data.collator import Example
+from tokmend.model.data.conversations import ECHOES, Round, sentences
+from tokmend.model.data.objective import Objective
+from tokmend.model.data.pieces import OldPieces
+from tokmend.model.presets import Preset
+
+BEFORE, _AFTER = 6, 7
+"""A window has this many tokens on each side of the one that it was drawn for."""
+_SORTED_BATCHES = 6
+"""Examples for this many batches are sorted by length together, so that little is padding."""
+_MARK = "\ue000"
+
+
+@dataclass(frozen=True)
+class Material:
+    """This is a job's text, for one vocabulary."""
+
+    student: Objective
+    pieces: OldPieces
+    preset: Preset
+    lines: list[str]
+    chat: Chat | None
+    rounds: Sequence[Round]
+    logs: Sequence[list[Message]]
+    writes_new_tokens: bool
+
+    @cached_property
+    def text(self) -> Tensor:
+        return self.student.running_text(self.lines)
+
+    def example(
+        self, prompt: list[int], answer: list[int], is_whole: Callable[[], bool]
+    ) -> Example:
+        """Keep each new token of the answer where `is_whole`, and spell the others out."""
+        ids, whole = list[int](), list[int]()
+        for token in answer:
+            spelled = self.pieces.spell([token])
+            written = [token] if self.writes_new_tokens and is_whole() else spelled
+            ids += written
+            whole += [token if self.writes_new_tokens else written[0], *written[1:]]
+        return Example(prompt, ids, whole)
+
+    def fitting(self, examples: list[Example]) -> list[Example]:
+        """Leave out the examples that the teacher could not read to their end."""
+        room, spell = self.student.model.context_tokens, self.pieces.spell
+        return [e for e in examples if e.answer and len(spell(e.prompt + e.answer)) <= room]
+
+    def batches(self, examples: list[Example], rng: random.Random) -> list[list[Example]]:
+        fitting = self.fitting(examples)
+        fitting.sort(key=lambda each: len(each.prompt) + len(each.answer) + 4 * rng.random())
+        size = self.preset.examples
+        found = [fitting[at : at + size] for at in range(0, len(fitting), size)]
+        return rng.sample(found, len(found))
+
+
+Source = Callable[[Material, random.Random], Iterator[list[Example]]]
+
+
+def windows(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """A few tokens round a new one, as a passage would hold them."""
+    prefix = material.student.prefix
+    for drawn in _windows(material, material.preset.windows, rng):
+        if not (examples := material.fitting([Example(prefix, window) for window in drawn])):
+            return
+        yield examples
+
+
+def texts(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """Sentences of the corpus, in new tokens."""
+    student, preset = material.student, material.preset
+    drawn = sentences(material.lines, preset.row_tokens, rng)
+    while found := material.batches(
+        [
+            material.example(student.prefix, student.encode(text), lambda: True)
+            for text in islice(drawn, _SORTED_BATCHES * preset.examples)
+        ],
+        rng,
+    ):
+        yield from found
+
+
+def echoes(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """A few words, and the request to quote them. It needs no generation."""
+    student, chat = material.student, material.chat
+    for drawn in _windows(material, material.preset.examples, rng):
+        frame = rng.choice(ECHOES).render(chat, _MARK, "") if chat else f"{_MARK}\n"
+        opening, closing = (student.encode(part, specials=True) for part in frame.split(_MARK))
+        examples = []
+        for window in drawn:
+            text = student.tokenizer.decode(window).replace("\ufffd", "").strip()
+            ids = student.encode(" ".join(text.split()))
+            prompt = [*(opening or student.prefix), *ids, *closing]
+            examples.append(material.example(prompt, ids, lambda: True))
+        if not (found := material.batches(examples, rng)):
+            return
+        yield from found
+
+
+def readings(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """A sentence of the corpus, and the original's English for it."""
+    return _answers(material, [each for each in material.rounds if each.is_reading], rng)
+
+
+def replies(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """A sentence of the corpus, and the original's answer in the language."""
+    return _answers(material, [each for each in material.rounds if not each.is_reading], rng)
+
+
+def logs(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """Parts of the user's own chats, through the model's template."""
+    if not (material.logs and material.chat):
+        return
+    preset = material.preset
+    rows = ChatRows(material.student, material.chat, preset.row_tokens).logged(material.logs, rng)
+    while found := material.batches(
+        [
+            material.example(row.ids[:1], row.labels, lambda: True)
+            for row in islice(rows, preset.target_rows)
+        ],
+        rng,
+    ):
+        yield from found
+
+
+def _answers(
+    material: Material, rounds: Sequence[Round], rng: random.Random
+) -> Iterator[list[Example]]:
+    """A model writes some new tokens whole and spells others, so it must go on from either."""
+
+    def example(prompt: str, answer: str) -> Example:
+        ids = (material.student.encode(text, specials=True) for text in (prompt, answer))
+        return material.example(next(ids), next(ids), lambda: rng.random() < 0.5)
+
+    def batches(each: Round) -> list[list[Example]]:
+        examples = (example(*exchange) for exchange in each.exchanges)
+        known = material.pieces.of.keys()
+        return material.batches([e for e in examples if not known.isdisjoint(e.prompt)], rng)
+
+    while found := [batch for each in rounds for batch in batches(each)]:
+        yield from rng.sample(found, len(found))
+
+
+def _windows(material: Material, count: int, rng: random.Random) -> Iterator[list[list[int]]]:
+    """Rare tokens come above their share."""
+    text, ids = material.text, torch.tensor(list(material.pieces.of))
+    dice = torch.Generator().manual_seed(rng.getrandbits(62))
+    ordered, places = text.sort(stable=True)
+    firsts = torch.searchsorted(ordered, ids)
+    uses = torch.searchsorted(ordered, ids, right=True) - firsts
+    while uses.any():
+        slots = torch.multinomial(uses.sqrt(), count, replacement=True, generator=dice)
+        nths = torch.randint(2**62, (count,), generator=dice) % uses[slots]
+        centres = places[firsts[slots] + nths]
+        yield text[(centres[:, None] + torch.arange(-BEFORE, _AFTER + 1)) % len(text)].tolist()

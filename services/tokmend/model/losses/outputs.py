@@ -1,0 +1,69 @@
+"""What the student and the teacher make of one batch. Each runs only when a loss asks for it.
+
+The two are one frozen model. The teacher reads the old pieces, and has no new ids to predict.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from tokmend.model.data.collator import AlignedBatch
+from tokmend.model.data.prefix_cache import PrefixCache
+from tokmend.model.init.mixed_rows import put_rows
+from tokmend.model.losses.softmax import Softmax
+
+
+class Pass(NamedTuple):
+    states: Tensor
+    """[rows, length, width]: the head's input, where the whole depth was run."""
+    watched: list[Tensor]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    batch: AlignedBatch
+    reader: PrefixCache
+    softmax: Softmax
+    input_rows: Tensor
+    """[new tokens, width]"""
+    output_rows: Tensor
+    watched: Sequence[nn.Module]
+    stop: nn.Module | None
+
+    @cached_property
+    def is_new(self) -> Tensor:
+        """[rows, S]"""
+        return self.softmax.slots[self.batch.ids] >= 0
+
+    @cached_property
+    def student(self) -> Pass:
+        batch, embedding = self.batch, self.softmax.model.embedding
+        with put_rows(embedding, self.input_rows, self.softmax.slots.__getitem__):
+            return Pass(*self.reader.run(batch.prefix, batch.ids, self.watched, self.stop))
+
+    @cached_property
+    @torch.no_grad()
+    def teacher(self) -> Pass:
+        batch = self.batch
+        return Pass(*self.reader.run(batch.prefix, batch.old_ids, self.watched, self.stop))
+
+    def aligned(self, states: Tensor) -> Tensor:
+        """Take the teacher's [rows, T, width] at the student's boundaries: [rows, S, width]."""
+        return states.take_along_dim(self.batch.ends[..., None], 1)
+
+    @cached_property
+    def logprobs(self) -> Tensor:
+        """[scored, old columns + new tokens]"""
+        return self.softmax.student(self.student.states[self.batch.is_scored], self.output_rows)
+
+    @cached_property
+    def teacher_logprobs(self) -> Tensor:
+        """[scored, old columns]"""
+        return self.softmax.teacher(self.aligned(self.teacher.states)[self.batch.is_scored])
+
+
+Loss = Callable[[Outputs], Tensor]

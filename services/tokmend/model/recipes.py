@@ -1,0 +1,52 @@
+"""How the original teaches its repair. Only the new ids' rows are trained.
+
+A model that does not know the language has no teacher, and `TrainConfig` has its settings.
+"""
+
+from dataclasses import dataclass
+
+from tokmend.model.data import sources
+from tokmend.model.data.sources import Source
+from tokmend.model.losses.copy import copy
+from tokmend.model.losses.folded_kl import folded_kl
+from tokmend.model.losses.likelihood import likelihood
+from tokmend.model.losses.outputs import Loss
+from tokmend.model.losses.state_matching import state_matching
+from tokmend.request import Mode
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A lesson is one kind of step. One whose source has nothing to give is passed over."""
+
+    source: Source
+    losses: tuple[tuple[Loss, float], ...]
+    depth: float = 1.0
+    """This share of the layers is run, and their states are matched."""
+    replay_weight: float = 2.0
+    """This weighs the probability that the new ids take from English and code."""
+
+
+@dataclass(frozen=True)
+class RowRecipe:
+    method: str
+    writes_new_tokens: bool
+    warm_up: tuple[Lesson, ...]
+    lessons: tuple[Lesson, ...]
+    """These take turns."""
+
+
+WINDOWS = Lesson(sources.windows, ((state_matching, 1.0),), depth=0.28, replay_weight=0)
+READING = Lesson(sources.readings, ((folded_kl, 0.2), (state_matching, 1.0)))
+_REPLYING = Lesson(sources.replies, ((folded_kl, 0.2), (state_matching, 1.0)))
+_LOGS = Lesson(sources.logs, ((folded_kl, 0.2), (state_matching, 1.0)))
+_TEXT = Lesson(sources.texts, ((folded_kl, 0.1), (likelihood, 0.2), (state_matching, 1.0)))
+_QUOTING = Lesson(sources.echoes, ((copy, 0.1),))
+_LESSONS = (READING, WINDOWS, _TEXT, _QUOTING, READING, WINDOWS, _TEXT, _REPLYING, _LOGS)
+
+RECIPES: dict[Mode, RowRecipe] = {
+    "full": RowRecipe(
+        "the new rows alone, distilled from the original", True, (WINDOWS,), _LESSONS
+    ),
+    "read": RowRecipe("the new input rows alone", False, (WINDOWS,), _LESSONS),
+}

@@ -1,0 +1,72 @@
+"""Teacher-forced measures of a vocabulary, on lines that are neither trained nor judged on."""
+
+import random
+import time
+from collections.abc import Sequence
+from itertools import islice
+from statistics import fmean
+
+import regex
+
+from tokmend.model.data import passages
+from tokmend.model.data.chat import Chat
+from tokmend.model.data.conversations import sentences
+from tokmend.model.data.objective import Objective
+from tokmend.model.evaluate.grading import Reading, render
+from tokmend.model.evaluate.prompts import Prompt
+from tokmend.model.evaluate.score import score
+from tokmend.model.evaluate.tasks import LEAST_READING
+from tokmend.model.inputs import ModelInputs
+from tokmend.report.quality import TriedSize
+
+_READ, _OPENING = "Render the following in English.", "Rendered in English:\n\n"
+_SENTENCE_BYTES, _ANSWER_BYTES = 130, 80
+_SCORED_BYTES_A_PROMPT = 60
+_AIM = 0.65
+"""A skill may lose this share of its margin, so that the verdict's own sample seldom disagrees."""
+
+
+class Validation:
+    def __init__(
+        self,
+        inputs: ModelInputs,
+        original: Objective,
+        chat: Chat | None,
+        lines: Sequence[str],
+        prompts: int,
+    ) -> None:
+        """Measure the original, which must not have grown yet."""
+        began = time.monotonic()
+        self._inputs, target = inputs, regex.compile(inputs.target_pattern)
+        most = min(_SENTENCE_BYTES, original.model.context_tokens // 4)
+        drawn = islice(sentences(lines, most, random.Random(0)), 20 * prompts)
+        texts = sorted(dict.fromkeys(drawn), key=lambda text: len(text.encode()) < most / 2)
+        self._texts = passages.spread(texts[:prompts], _SCORED_BYTES_A_PROMPT * prompts)
+        self._bits = sum(score(original, self._texts).bits)
+        self._reading, self._read = None, 0.0
+        if chat:
+            self._prompts = [
+                Prompt(f"{_READ}\n\n{text}", _ANSWER_BYTES, opening=_OPENING)
+                for text in texts[:prompts]
+            ]
+            rendered = [render(chat, prompt) for prompt in self._prompts]
+            self._replies = chat.replies(original, rendered, [_ANSWER_BYTES] * len(rendered))
+            reading = Reading(chat, original, target)
+            self._read = fmean(reading(original, self._prompts, self._replies))
+            self._reading = reading if self._read >= LEAST_READING else None
+        self.seconds = time.monotonic() - began
+
+    def measure(self, student: Objective, new_tokens: int, saving: float) -> TriedSize:
+        margins, kept = self._inputs.margins, None
+        bits = sum(score(student, self._texts, self._inputs.new_tokens.tokens).bits)
+        change = bits / max(self._bits, 1e-9) - 1
+        if self._reading:
+            kept = fmean(self._reading(student, self._prompts, self._replies)) / self._read
+        reads = kept is None or kept >= 1 - _AIM * margins.skill
+        return TriedSize(
+            new_tokens=new_tokens,
+            saving=saving,
+            reading=kept,
+            loss_change=change,
+            passed=reads and change <= margins.target,
+        )

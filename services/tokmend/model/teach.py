@@ -1,0 +1,208 @@
+"""What the original teaches in the initialize stage: the new rows, and which tokens stay.
+
+Rows are trained for every candidate. The tokens are then put in the order of their saving for their
+harm, and a bisection finds the largest vocabulary that passes on the validation split.
+"""
+
+import random
+import time
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import regex
+import torch
+from torch import Tensor
+
+from tokmend.model.checkpoint.grow import Growth, grow
+from tokmend.model.checkpoint.load import LanguageModel
+from tokmend.model.checkpoint.quantize import Int8Layers
+from tokmend.model.compute import Compute
+from tokmend.model.data.chat import Chat
+from tokmend.model.data.conversations import Interview, Teaching, sentences
+from tokmend.model.data.dataset import split_lines
+from tokmend.model.data.objective import Objective
+from tokmend.model.data.replay import Replay
+from tokmend.model.data.sources import Material
+from tokmend.model.init.token_rows import TaughtRows
+from tokmend.model.inputs import CutBack, ModelInputs
+from tokmend.model.recipes import RECIPES, Lesson
+from tokmend.model.search.harm import measure_harm
+from tokmend.model.search.validation import Validation
+from tokmend.model.search.vocabularies import Size, Vocabularies
+from tokmend.model.train.budget import Budget, TrainState
+from tokmend.model.train.classroom import Classroom, int8_layers
+from tokmend.model.train.distributed import World
+from tokmend.model.train.loop import train
+from tokmend.model.train.row_trainer import RowTrainer
+from tokmend.progress import Progress, within
+from tokmend.report.quality import Distillation, TriedSize
+
+_INTERVIEW, _WARM_UP, _HARM, _CANDIDATES = 0.1, 0.14, 0.07, 0.3
+"""Each step takes this share of what setting up and the search leave. Calibration has the rest."""
+_TOKENS_A_PROMPT, _LEAST_PROMPTS, _MOST_PROMPTS = 3000, 24, 512
+"""Validation has one prompt for so many tokens of the budget."""
+_TRAINED_SAVINGS = (0.35, 0.5, 0.65, 0.85)
+"""Candidates are trained in the vocabularies that have these shares of the largest one's saving."""
+
+
+@dataclass(frozen=True)
+class Taught:
+    inputs: ModelInputs
+    """These have the tokenizer that was kept."""
+    growth: Growth
+    rows: TaughtRows
+    teaching: Teaching
+    report: Distillation
+    unties: bool
+
+
+def teach(
+    inputs: ModelInputs,
+    original: Objective,
+    replay: Replay,
+    finished: LanguageModel | None,
+    cut_back: CutBack | None,
+    began: float,
+    progress: Progress,
+) -> Taught:
+    """Without `cut_back` the vocabulary stays as it is. `finished` has rows to start from.
+
+    The budget has run since the monotonic time `began`.
+    """
+    model, offered = original.model, len(inputs.new_tokens.tokens)
+    compute = Compute.of(inputs, model.device, model.stored.parameters)
+    if cut_back and compute.teachable < len(inputs.optional_tokens):
+        progress("cutting the vocabulary back", 0)
+        inputs = cut_back(inputs.optional_tokens[compute.teachable :])
+    student = replay.objective(model, inputs.tokenizer / "tokenizer.json")
+    vocabularies, chat = Vocabularies(inputs, student), Chat.find(inputs.tokenizer, original)
+    int8, unseen, validation = int8_layers(inputs, original), split_lines(inputs.texts)[1], None
+    if cut_back and vocabularies.has_choice and inputs.texts.real_text and compute.seconds:
+        progress("measuring the original", 0.02)
+        prompts = min(max(round(compute.tokens / _TOKENS_A_PROMPT), _LEAST_PROMPTS), _MOST_PROMPTS)
+        validation = Validation(inputs, original, chat, unseen, prompts)
+    # Each size that the search tries takes about a third of what the original's measures took.
+    compute = compute.less(time.monotonic() - began + (validation.seconds if validation else 0))
+    progress("asking the original", 0.05)
+    teaching, asked = _interview(inputs, original, chat, compute, int8)
+
+    # In read mode only a head of its own keeps every runtime from writing a new token.
+    recipe, rows_before, tied = RECIPES[inputs.mode], model.rows, model.tied
+    growth = _plan(inputs, student, rows_before)
+    grow(model, growth, untie=not (recipe.writes_new_tokens or inputs.config.keep_tied))
+    if not (recipe.writes_new_tokens or model.tied):
+        model.head.weight[growth.ids] = _mean_row(model, rows_before)
+    classroom = Classroom(inputs, student, growth, replay, teaching, int8)
+    school = _School(inputs, classroom, compute, asked)
+    fresh = classroom.rows.take_from(finished, inputs.resumed_ids)
+    if inputs.config.rows == "fitted" and len(fresh):
+        classroom.rows.guess(fresh)
+        school.train(recipe.warm_up, [classroom.material], _WARM_UP, within(progress, 0.2, 0.35))
+        classroom.rows.map_outputs(fresh)
+
+    tried, kept = list[TriedSize](), list(range(len(growth.tokens)))
+    if validation and cut_back:
+        progress("measuring each token's harm", 0.35)
+        harms = measure_harm(classroom, classroom.material, compute.meter(_HARM), inputs.seed)
+        sizes = vocabularies.sizes(
+            harms.tolist(), unseen, sum(map(len, map(original.encode, unseen)))
+        )
+        trained = (_nearest(sizes, share * sizes[-1].saving) for share in _TRAINED_SAVINGS)
+        materials = [classroom.material_for(vocabularies.without(each.dropped)) for each in trained]
+        school.train(recipe.lessons, materials, _CANDIDATES, within(progress, 0.45, 0.85))
+        progress("searching for the largest vocabulary that passes", 0.85)
+        size, tried = _search(classroom, vocabularies, validation, sizes, rows_before)
+        inputs = cut_back(size.dropped) if size.dropped else inputs
+        student = replay.objective(model, inputs.tokenizer / "tokenizer.json")
+        slots = {name: slot for slot, name in enumerate(vocabularies.names)}
+        names = (str(student.tokenizer.id_to_token(each.id)) for each in inputs.new_tokens.tokens)
+        kept = [slots[name] for name in names]
+    report = Distillation(
+        exchanges=sum(len(each.exchanges) for each in teaching.rounds),
+        tokens_offered=offered,
+        tokens_dropped=len(growth.tokens) - len(kept),
+        tried=tuple(sorted(tried, key=lambda each: each.saving)),
+        steps=school.steps,
+        tokens=school.tokens,
+    )
+    rows = TaughtRows(*(each[kept] for each in classroom.rows()))
+    growth = _plan(inputs, student, rows_before)
+    return Taught(inputs, growth, rows, teaching, report, tied and not model.tied)
+
+
+@dataclass
+class _School:
+    inputs: ModelInputs
+    classroom: Classroom
+    compute: Compute
+    tokens: int
+    steps: int = 0
+
+    def train(
+        self,
+        lessons: Sequence[Lesson],
+        materials: Sequence[Material],
+        share: float,
+        progress: Progress,
+    ) -> None:
+        trainer = RowTrainer(self.classroom, lessons, materials, self.inputs.config, World())
+        seconds, tokens = share * self.compute.most_seconds, share * self.compute.most_tokens
+        budget, seed = Budget("time", seconds, most_tokens=tokens), self.inputs.seed + self.steps
+        state = train(trainer, budget, TrainState(), None, seed, progress)
+        self.steps, self.tokens = self.steps + state.steps, self.tokens + state.tokens
+
+
+def _interview(
+    inputs: ModelInputs,
+    original: Objective,
+    chat: Chat | None,
+    compute: Compute,
+    int8: Int8Layers | None,
+) -> tuple[Teaching, int]:
+    if not (chat and inputs.texts.real_text):
+        return Teaching(), 0
+    language = inputs.language or "the language of this text"
+    interview = Interview(chat, original, language, regex.compile(inputs.target_pattern))
+    size, rng = inputs.config.sized(original.model.preset).row_tokens, random.Random(inputs.seed)
+    texts = sentences(split_lines(inputs.texts)[0], size, rng)
+    with int8.enabled(with_head=True) if int8 else nullcontext():
+        rounds, tokens = interview.rounds(texts, compute.meter(_INTERVIEW))
+    return Teaching(rounds=rounds), tokens
+
+
+def _search(
+    classroom: Classroom,
+    vocabularies: Vocabularies,
+    validation: Validation,
+    sizes: Sequence[Size],
+    rows_before: int,
+) -> tuple[Size, list[TriedSize]]:
+    """Where none passes the smallest is kept, and the verdict says what it loses."""
+    model, names, tried = classroom.model, vocabularies.names, list[TriedSize]()
+
+    def fails(size: Size) -> bool:
+        classroom.rows.write()
+        is_dropped = torch.tensor([name in size.dropped for name in names], device=model.device)
+        model.head.weight[classroom.rows.ids[is_dropped]] = _mean_row(model, rows_before)
+        student = vocabularies.without(size.dropped)
+        tried.append(validation.measure(student, len(names) - len(size.dropped), size.saving))
+        return not tried[-1].passed
+
+    return sizes[max(bisect_left(sizes, True, key=fails) - 1, 0)], tried
+
+
+def _nearest(sizes: Sequence[Size], saving: float) -> Size:
+    return min(sizes, key=lambda size: abs(size.saving - saving))
+
+
+def _plan(inputs: ModelInputs, student: Objective, rows_before: int) -> Growth:
+    tokens = inputs.new_tokens.tokens
+    return Growth.plan(rows_before, student.vocabulary_size, tokens, inputs.min_rows or 0)
+
+
+def _mean_row(model: LanguageModel, rows_before: int) -> Tensor:
+    """Its logit is the mean of all, and so never the highest."""
+    head = model.head.weight
+    return head[:rows_before].mean(0, dtype=torch.float32).to(head.dtype)

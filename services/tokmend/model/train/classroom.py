@@ -1,0 +1,97 @@
+"""A frozen model, made ready to run as both the student and the teacher."""
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
+
+from tokmend.model.checkpoint.grow import Growth
+from tokmend.model.checkpoint.quantize import Int8Layers
+from tokmend.model.compute import Compute
+from tokmend.model.data import passages
+from tokmend.model.data.chat import Chat
+from tokmend.model.data.chat_rows import ChatRows
+from tokmend.model.data.collator import Example, collate
+from tokmend.model.data.conversations import Teaching
+from tokmend.model.data.dataset import split_lines
+from tokmend.model.data.objective import Objective
+from tokmend.model.data.pieces import OldPieces
+from tokmend.model.data.prefix_cache import PrefixCache
+from tokmend.model.data.replay import Replay
+from tokmend.model.data.sources import Material
+from tokmend.model.init.token_rows import TokenRows
+from tokmend.model.inputs import ModelInputs
+from tokmend.model.losses.outputs import Outputs
+from tokmend.model.losses.replay import Leak
+from tokmend.model.losses.softmax import Softmax
+from tokmend.model.losses.state_matching import mixers_of
+from tokmend.model.recipes import RECIPES, Lesson
+
+_MOST_WATCHED = 12
+"""The states of this many attention layers are matched, spread over the depth that is run."""
+_REPLAYED_BATCHES = 12
+_BYTES_A_TOKEN, _LEAST_BYTES, _MOST_BYTES = 8, 2_000_000, 64_000_000
+"""Examples are drawn from this much text for each token of the budget."""
+
+
+def int8_layers(inputs: ModelInputs, objective: Objective) -> Int8Layers | None:
+    model, lines = objective.model, split_lines(inputs.texts)[0]
+    sample = objective.collate([next(objective.stream(lines, model.preset.replay_tokens, 0))])
+    return Int8Layers(model, sample.inputs) if inputs.config.int8 else None
+
+
+class Classroom:
+    def __init__(
+        self,
+        inputs: ModelInputs,
+        student: Objective,
+        growth: Growth,
+        replay: Replay,
+        teaching: Teaching,
+        int8: Int8Layers | None,
+    ) -> None:
+        """The model has grown, and training begins from the rows that it holds."""
+        self.model, self.student, self.recipe = student.model, student, RECIPES[inputs.mode]
+        self.pieces, writes = OldPieces(growth), self.recipe.writes_new_tokens
+        self._int8, self._teaching, self._reader = int8, teaching, PrefixCache(self.model)
+        self._preset = inputs.config.sized(self.model.preset)
+        self._softmax = Softmax(self.model, self.pieces, has_new_ids=writes or self.model.tied)
+        compute = Compute.of(inputs, self.model.device, self.model.stored.parameters)
+        size = min(max(_BYTES_A_TOKEN * compute.tokens, _LEAST_BYTES), _MOST_BYTES)
+        self._lines = passages.spread(split_lines(inputs.texts)[0], int(size))
+        self._chat = chat = Chat.find(inputs.tokenizer, student)
+        length = self._preset.row_tokens
+        self._logs = ChatRows(student, chat, length).rendered(inputs.texts.chats) if chat else []
+        self.material = self.material_for(student)
+        self._softmax.include(self.material.text.to(self.model.device))
+        rows = replay.rows(student, inputs.seed)
+        count = self._preset.replay_rows
+        replayed = (student.collate([*islice(rows, count)]) for _ in range(_REPLAYED_BATCHES))
+        with self.quantized():
+            self.rows = TokenRows(self.model, self.pieces, student.prefix[0], writes=writes)
+            self.leak = Leak.on(self._softmax, replayed)
+
+    def material_for(self, student: Objective) -> Material:
+        return Material(
+            student=student,
+            pieces=self.pieces,
+            preset=self._preset,
+            lines=self._lines,
+            chat=self._chat,
+            rounds=self._teaching.rounds,
+            logs=self._logs,
+            writes_new_tokens=self.recipe.writes_new_tokens,
+        )
+
+    def quantized(self) -> AbstractContextManager[None]:
+        return self._int8.enabled() if self._int8 else nullcontext()
+
+    def outputs(self, lesson: Lesson, examples: Sequence[Example]) -> Outputs:
+        batch, blocks = collate(examples, self.pieces, self.model.device), self.model.blocks()
+        self._softmax.include(batch.old_ids)
+        depth = math.ceil(lesson.depth * len(blocks))
+        run = blocks[1:depth] or blocks[:depth]
+        watched = [*mixers_of(run[:: math.ceil(len(run) / _MOST_WATCHED) or 1]), *run[-1:]]
+        stop = blocks[depth] if depth < len(blocks) else None
+        input_rows, output_rows = self.rows()
+        return Outputs(batch, self._reader, self._softmax, input_rows, output_rows, watched, stop)

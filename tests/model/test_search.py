@@ -1,0 +1,99 @@
+"""The search for the largest vocabulary that passes, from the tokens' harm to the finished repo."""
+
+import json
+from types import SimpleNamespace
+
+import torch
+from safetensors.torch import load_file
+from tokenizers import Tokenizer, models
+
+import tokmend
+from tests.support.repairs import made_up_text
+from tests.support.tiny_models import ENGLISH, tiny_model
+from tokmend.model.search import harm
+from tokmend.model.search.validation import Validation
+from tokmend.model.search.vocabularies import Vocabularies
+from tokmend.report.quality import TriedSize
+from tokmend.report.tokenizer import NewToken
+
+MERGES = [("a", "b"), ("c", "d"), ("ab", "e"), ("f", "g")]
+LINES = ["abe"] * 10 + ["cd"] * 10 + ["fg"] * 10
+
+
+def vocabularies(optional=("ab", "cd", "abe", "fg")):
+    vocab = {name: at for at, name in enumerate([*"abcdefg", *map("".join, MERGES)])}
+    tokens = [
+        NewToken(id=vocab[name], text=name, kind="new", count=count, old_ids=map(vocab.get, name))
+        for name, count in {"ab": 0, "cd": 10, "abe": 10, "fg": 10}.items()
+    ]
+    student = SimpleNamespace(
+        tokenizer=Tokenizer(models.BPE(vocab, MERGES, ignore_merges=True)),
+        using=lambda tokenizer: SimpleNamespace(tokenizer=tokenizer),
+    )
+    inputs = SimpleNamespace(new_tokens=SimpleNamespace(tokens=tokens), optional_tokens=optional)
+    return Vocabularies(inputs, student)
+
+
+def kept(found, harms):
+    return [set(found.names) - size.dropped for size in found.sizes(harms, LINES, 70)]
+
+
+def test_tokens_come_in_the_order_of_their_saving_for_their_harm_and_bring_their_parts():
+    sizes = kept(vocabularies(), [9, 5, 1, 2])
+    assert sizes == [{"ab", "abe"}, {"ab", "abe", "fg"}, {"ab", "abe", "fg", "cd"}]
+
+
+def test_a_token_that_is_not_optional_is_in_every_vocabulary_with_its_parts():
+    sizes = kept(vocabularies(optional=("ab", "cd", "fg")), [9, 1, 9, 2])
+    assert all(each >= {"ab", "abe"} for each in sizes) and len(sizes) == 3
+
+
+def test_a_smaller_vocabulary_keeps_the_ids_and_writes_no_dropped_token():
+    smaller = vocabularies().without({"cd", "abe"}).tokenizer
+    assert [smaller.encode(text).ids for text in ("cd", "abe", "fg")] == [[2, 3], [7, 4], [10]]
+
+
+def test_errors_are_laid_on_the_token_that_causes_them_and_not_on_its_neighbours(monkeypatch):
+    ids = torch.randint(6, (400, 12), generator=torch.Generator().manual_seed(0))
+    errors = 0.1 + 0.8 * torch.nn.functional.pad(ids == 1, (1, -1))
+    softmax = SimpleNamespace(slots=torch.tensor([0, 1, 2, -1, -1, -1]))
+    monkeypatch.setattr(harm, "mismatch", lambda _: errors)
+    found = harm._errors(
+        iter([SimpleNamespace(softmax=softmax, batch=SimpleNamespace(ids=ids))]), 3
+    )
+    assert found[1] > 5 * max(found[0], found[2]) > 0
+
+
+def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tokens_back(
+    tmp_path, monkeypatch
+):
+    def repair(name, most_saving, **options):
+        def measure(_, student, new_tokens, saving):
+            return TriedSize(
+                new_tokens=new_tokens,
+                saving=saving,
+                reading=None,
+                loss_change=0,
+                passed=saving <= most_saving,
+            )
+
+        monkeypatch.setattr(Validation, "measure", measure)
+        options |= {"corpus": str(corpus), "replay": str(english), "budget_tokens": 3000}
+        report = tokmend.repair(source, "deva", out=tmp_path / name, **options).report
+        assert [check.status for check in report.promises] == ["kept"] * 7
+        vocab = json.loads((tmp_path / name / "tokenizer.json").read_bytes())["model"]["vocab"]
+        return report, vocab, load_file(tmp_path / name / "model.safetensors")
+
+    monkeypatch.setattr("tokmend.model.initialize.KNOWN_LOSS_RATIO", 100)
+    source, corpus, english = tiny_model(tmp_path / "m", "llama"), tmp_path / "ne", tmp_path / "en"
+    corpus.write_text(made_up_text("ne", 600), encoding="utf-8")
+    english.write_text("\n".join(ENGLISH), encoding="utf-8")
+    first, vocab, weights = repair("first", 0.55)
+    tried = first.initialization.distillation.tried
+    best = max((size for size in tried if size.passed), key=lambda size: size.saving)
+    assert first.rebuild.new_tokens == best.new_tokens < tried[-1].new_tokens
+    assert 0.45 < best.saving <= 0.55
+    assert first.initialization.parameters_after == sum(map(torch.numel, weights.values()))
+    second, larger, _ = repair("second", 0.7, resume=tmp_path / "first")
+    assert larger.items() > vocab.items()
+    assert second.rebuild.target.after < 0.9 * first.rebuild.target.after
