@@ -11,7 +11,7 @@ INSTALL_uv = $(VENV)/bin/uv pip install --quiet --python $(VENV)/bin/python
 export MODEL SCRIPT CORPUS
 export PATH := $(abspath $(VENV))/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: setup demo test compile lint
+.PHONY: setup demo quick test compile lint
 
 setup: $(VENV)/.installed
 	@tools/install-redis
@@ -28,6 +28,9 @@ demo: setup
 test: setup $(VENV)/transformers-4.57
 	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile \
 		--no-loadscope-reorder $(ARGS)
+
+quick: setup
+	$(MAKE) test ARGS="tests/corpus tests/report tests/scripts tests/source tests/jobs tests/workers"
 
 # The tests put this folder first on the import path, to load each output in 4.57 as well.
 $(VENV)/transformers-4.57: | $(VENV)/.installed

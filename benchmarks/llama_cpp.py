@@ -1,54 +1,68 @@
-"""Bytes a second in llama.cpp, before and after: `python -m benchmarks.llama_cpp REPAIRED`."""
+"""A repaired chat model beside its original, in llama.cpp's server.
+
+    python -m benchmarks.llama_cpp REPAIRED
+
+Both are sent the same chats of NTREX's text through the OpenAI route, in turns.
+"""
 
 import argparse
 import tempfile
+from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.quality import ntrex
+from benchmarks.quality.jobs import LANGUAGES
 from tokmend.filenames import REPORT
-from tokmend.llama_cpp.convert import CONVERTER, convert, run_converter
-from tokmend.llama_cpp.generate import generate
+from tokmend.llama_cpp.convert import convert
+from tokmend.llama_cpp.server import serving
 from tokmend.report import Report
-from tokmend.scripts.target import target_of
-from tokmend.source.fetch import fetch_weights
-from tokmend.source.resolve import resolve
+from tokmend.tokenizer.format.file import read_tokenizer
+
+_PROMPT_BYTES, _ANSWER_TOKENS = 2000, 48
+_ASK = "Continue this text in its own language.\n\n"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repaired", type=Path)
-    parser.add_argument("--converter", type=Path, required=True, help="a llama.cpp checkout")
-    parser.add_argument("--original", help="the default is the one in the report")
-    parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--tokens", type=int, default=48)
-    parser.add_argument("--threads", default="1")
+    parser.add_argument("--rounds", type=int, default=8)
     args = parser.parse_args()
-    report = Report.read(args.repaired / REPORT)
-    target = target_of(report.request.script, report.request.language, report.request)
-    original = fetch_weights(
-        resolve(args.original or report.diagnosis.source.model, need_weights=True)
-    )
-    prompts = [" ".join(line.split()[:4])[:24] for line in target.sample[: args.rounds]]
-    with tempfile.TemporaryDirectory() as folder:
-        files = {name: Path(folder, f"{name}.gguf") for name in ("original", "repaired")}
-        run_converter(args.converter / CONVERTER, original, files["original"])
-        print(convert(files["repaired"], str(args.repaired), args.converter).model_dump_json())
-        written = {name: [] for name in files}
-        for seed, prompt in enumerate(prompts):
-            options = ("--seed", str(seed), "--threads", args.threads, "--ignore-eos")
-            for name in sorted(files, reverse=bool(seed % 2)):  # Both meet the same machine.
-                written[name].append(generate(files[name], prompt, args.tokens, *options))
-                print(f"{name}: {prompt}|{written[name][-1].text!r}", flush=True)
-    speeds = []
-    for name, samples in written.items():
-        text, seconds = "".join(s.text for s in samples), sum(s.seconds for s in samples)
-        letters = [each for each in text if each.isalpha()]
-        share = sum(map(target.occurs_in, letters)) / max(len(letters), 1)
-        speeds.append(len(text.encode()) / seconds)
-        print(
-            f"{name}: {speeds[-1]:.1f} bytes a second, {len(samples) * args.tokens / seconds:.1f} "
-            f"tokens a second, {share:.0%} in the script"
-        )
-    print(f"{speeds[1] / speeds[0]:.2f} times the original's bytes a second")
+    diagnosis = Report.read(args.repaired / REPORT).diagnosis
+    repos = {"original": diagnosis.source.model, "repaired": str(args.repaired)}
+    tokenizer = read_tokenizer(args.repaired / "tokenizer.json")
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        servers = {}
+        for name, repo in repos.items():
+            convert(file := Path(folder, f"{name}.gguf"), repo)
+            servers[name] = stack.enter_context(serving(file))
+        for language in (LANGUAGES[diagnosis.language][1], "eng"):
+            text, sums = " ".join(ntrex.lines(language)).encode(), {n: Counter() for n in repos}
+            for turn in range(args.rounds):
+                passage = text[turn * 10_000 :][:_PROMPT_BYTES].decode(errors="ignore")
+                chat = {"messages": [{"role": "user", "content": _ASK + passage}]}
+                for name in sorted(repos, reverse=bool(turn % 2)):
+                    sums[name].update(_measure(servers[name], chat))
+                prompt = servers["repaired"].post("/apply-template", json=chat).json()["prompt"]
+                sums["repaired"]["prompt tokens, by the repo"] += tokenizer.count([prompt])
+            for each in sums.values():
+                each["bytes written a second"] = each["bytes written"] / each["seconds writing"]
+            for measure, after in sums["repaired"].items():
+                before = sums["original"][measure]
+                ratio = f", from {before:,.1f}: {after / before:.3f}" if before else ""
+                print(f"{language}, {measure}: {after:,.1f}{ratio}")
+
+
+def _measure(server, chat: dict[str, object]) -> dict[str, float]:
+    options = {"temperature": 0, "max_tokens": _ANSWER_TOKENS, "cache_prompt": False}
+    found = server.post("/v1/chat/completions", json=chat | options).raise_for_status().json()
+    return {
+        "prompt tokens": found["usage"]["prompt_tokens"],
+        "answer tokens": found["usage"]["completion_tokens"],
+        "seconds to the first token": found["timings"]["prompt_ms"] / 1000,
+        "seconds writing": found["timings"]["predicted_ms"] / 1000,
+        "bytes written": len(found["choices"][0]["message"]["content"].encode()),
+    }
 
 
 if __name__ == "__main__":

@@ -88,3 +88,15 @@ def test_a_cached_file_needs_neither_the_hub_nor_its_client(hub, repo):
         "'huggingface_hub.file_download' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == f"{path} False\n"
+
+
+def test_a_failed_xet_transfer_is_tried_again(monkeypatch):
+    monkeypatch.setattr("tokmend.hub.WAITS_SECONDS", (0.001,))
+    outcomes = [RuntimeError("Data processing error: CAS service error"), "done"]
+
+    def transfer(_):
+        if isinstance(outcome := outcomes.pop(0), Exception):
+            raise outcome
+        return outcome
+
+    assert call(transfer, "a file") == "done"

@@ -11,7 +11,7 @@ from tokmend.version import __version__
 
 if TYPE_CHECKING:
     from tokmend.client.client import Client
-    from tokmend.interface import apply, diagnose, evaluate, repair, verify
+    from tokmend.interface import apply, cost, diagnose, evaluate, repair, verify
 
 __all__ = [
     "Client",
@@ -19,6 +19,7 @@ __all__ = [
     "TokmendError",
     "__version__",
     "apply",
+    "cost",
     "diagnose",
     "evaluate",
     "repair",

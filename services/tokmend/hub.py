@@ -7,6 +7,7 @@ import contextlib
 import errno
 import functools
 import random
+import re
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -29,6 +30,8 @@ PATIENCE_SECONDS = 330.0
 
 # Named, not imported: the client is built on requests, httpx or httpx2, by its version.
 _CONNECTION_FAULTS = {"TransportError", "ConnectionError", "Timeout", "ChunkedEncodingError"}
+_XET_FAULT = re.compile(r"CAS service error|Reqwest\w* ?Error|Data processing error")
+"""A failed Xet transfer is a plain RuntimeError."""
 _TOKEN = "HF_TOKEN, or a daemon team's Hub token"
 _NO_ROUTE = {errno.ECONNREFUSED, errno.ENETUNREACH, errno.EHOSTUNREACH}
 
@@ -129,7 +132,7 @@ def _explain(error: Exception, subject: str) -> TokmendError | None:
             f"cannot reach the Hub for {subject}; check the network, HF_ENDPOINT and "
             "HF_HUB_OFFLINE",
         )
-    if kinds & _CONNECTION_FAULTS:
+    if kinds & _CONNECTION_FAULTS or any(_XET_FAULT.search(str(cause)) for cause in causes):
         return TransientError(
             "hub-unavailable", f"the connection to the Hub kept failing for {subject}; try later"
         )

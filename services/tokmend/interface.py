@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tokmend.local import evaluate_all, run_job
 from tokmend.report import Assessment, Outcome
+from tokmend.report.bills import Bills
 from tokmend.report.tokenizer import Diagnosis, PromiseCheck
 from tokmend.request import JobRequest, validated
 
@@ -33,6 +34,13 @@ def evaluate(*models: Place, **options: object) -> tuple[Assessment, ...]:
     return evaluate_all([_request(model=each, kind="evaluate", **options) for each in models])
 
 
+def cost(model: Place, *others: Place, **options: object) -> Bills:
+    """Count the requests of the log `corpus` as a server bills them, on each model."""
+    bills = run_job(_request(model=model, versus=others, kind="cost", **options), None).bills
+    assert bills is not None
+    return bills
+
+
 def verify(
     model: Place, *, base: Place, script: str | None = None, language: str | None = None
 ) -> tuple[PromiseCheck, ...]:
@@ -49,7 +57,7 @@ def _request(**fields: object) -> JobRequest:
 def plain_fields(fields: dict[str, object]) -> dict[str, object]:
     """Spell Python's arguments as JSON would: paths as text, and a lone source as a list."""
     plain = {name: _plain(value) for name, value in fields.items()}
-    for name in ("corpus", "replay"):
+    for name in ("corpus", "replay", "versus", "prices"):
         if isinstance(plain.get(name), str):
             plain[name] = [plain[name]]
     return plain

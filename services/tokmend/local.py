@@ -1,42 +1,69 @@
 """Run a job's stages in this process, with no Redis."""
 
-import secrets
-import tempfile
+import errno
+import os
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tokmend import filenames, pipeline
 from tokmend.errors import InputError, TokmendError
+from tokmend.estimate import Estimate
 from tokmend.progress import Progress, silent
 from tokmend.report import Assessment, Outcome
 from tokmend.request import JobRequest
-from tokmend.stage import StageName, Workspace
+from tokmend.stage import Stage, StageName, Workspace
+from tokmend.work_folder import Work, deliver, scratch_folder, working
 
 Watcher = Callable[[StageName], Progress]
 """A watcher is called as each stage starts, and returns the `Progress` that it reports to."""
+
+_TELLING_SHARE = 0.15
+"""A stage's own pace is trusted once it has come this far."""
 
 
 def run_job(request: JobRequest, out: Path | None, watch: Watcher = lambda _: silent) -> Outcome:
     """A repair's files appear in `out` only once they are whole and have kept their promises."""
     pipeline.check_request(request, str)
-    job_id = f"local_{secrets.token_hex(12)}"
-    with work_folder(out) as name:
-        work = Path(name)
+    *earlier, last = pipeline.stages_for(request)
+    with working(request, out) as work:
         try:
-            for stage in pipeline.stages_for(request):
-                folder, checkpoints = work / stage.name, work / f"{stage.name}-checkpoints"
-                folder.mkdir()
-                checkpoints.mkdir()
-                artifacts, progress = work.joinpath, watch(stage.name)
-                stage.run(Workspace(job_id, request, str, artifacts, folder, checkpoints, progress))
+            expected: dict[str, float] = {}
+            for stage in (*earlier, last):
+                if stage is last or not work.is_done(stage.name):
+                    if stage.queue == "gpu" and request.kind == "repair" and not expected:
+                        found = pipeline.estimate(request, work.folder / "diagnose", work.folder)
+                        expected = found.seconds if found else {}
+                    _run(stage, request, work, _timed(watch(stage.name), stage.name, expected))
         except TokmendError as error:
             if not _is_finished(work):
                 raise
             raise type(error)(error.code, f"{error}; the repaired files are in {out}") from error
+        except Exception as error:
+            if not any(os.strerror(each) in str(error) for each in (errno.ENOSPC, errno.EDQUOT)):
+                raise
+            message = "the disk is full; make room, and the same command goes on from where it was"
+            raise TokmendError("out-of-disk", message) from error
         finally:  # A push that fails must not cost the training.
             if out and _is_finished(work):
-                deliver(work / "publish" / filenames.REPO, out)
-        return pipeline.read_outcome(request, folder)
+                deliver(work.folder / "publish" / filenames.REPO, out)
+        return pipeline.read_outcome(request, work.folder / last.name)
+
+
+def dry_run(request: JobRequest, out: Path, watch: Watcher = lambda _: silent) -> Estimate:
+    """Run a repair's first stage, which downloads no weights, and say what the rest would take."""
+    pipeline.check_request(request, str)
+    with scratch_folder(out) as name:
+        work = Work(Path(name), "local_dry_run")
+        _run(pipeline.stages_for(request)[0], request, work, watch("diagnose"))
+        found: Estimate | None = pipeline.estimate(request, work.folder / "diagnose", work.folder)
+    if found is None or request.tokenizer_only:
+        message = (
+            "only a repair of weights whose size is known has an estimate; leave out --dry-run"
+        )
+        raise InputError("invalid-request", message)
+    found.require_fit()
+    return found
 
 
 def evaluate_all(
@@ -50,30 +77,33 @@ def evaluate_all(
     return tuple(filter(None, (run_job(each, None, watch).assessment for each in requests)))
 
 
-def _is_finished(work: Path) -> bool:
-    return (work / "publish" / filenames.OUTCOME).exists()
+def _run(stage: Stage, request: JobRequest, work: Work, progress: Progress) -> None:
+    out, checkpoints = work.begin(stage.name)
+    stage.run(
+        Workspace(work.job_id, request, str, work.folder.joinpath, out, checkpoints, progress)
+    )
+    work.finish(stage.name)
 
 
-def work_folder(out: Path | None) -> tempfile.TemporaryDirectory[str]:
-    """Work on the output's own disk, which has space for weights and lets them be moved."""
-    if out is None:
-        return tempfile.TemporaryDirectory(prefix="tokmend-")
-    try:
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            message = f"{out} is not an empty folder; give a new or empty one, so nothing is lost"
-            raise InputError("output-not-empty", message)
-        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-        return tempfile.TemporaryDirectory(prefix=".tokmend-", dir=nearest.absolute())
-    except OSError as error:
-        message = f"cannot write to {out} ({error.strerror}); give another folder"
-        raise InputError("output-not-writable", message) from error
+def _timed(progress: Progress, stage: StageName, expected: dict[str, float]) -> Progress:
+    """Add the minutes that the whole job has left. The estimate gives way to the measured pace."""
+    if stage not in expected:
+        return progress
+    names, began, first = [*expected], time.monotonic(), list[tuple[float, float]]()
+    later = sum(expected[name] for name in names[names.index(stage) + 1 :])
+
+    def report(step: str, fraction: float, /, **metrics: float) -> None:
+        now, left = time.monotonic(), expected[stage] * (1 - fraction)
+        if fraction and not first:  # A stage that is resumed starts part of the way.
+            first.append((now, fraction))
+        if stage == "initialize":  # It spends the budget that calibration finishes.
+            left = max(expected[stage] - (now - began), -expected["calibrate"])
+        elif first and (gained := fraction - first[0][1]) > _TELLING_SHARE:
+            left = (now - first[0][0]) * (1 - fraction) / gained
+        progress(step, fraction, **metrics, **{"minutes left": (left + later) / 60})
+
+    return report
 
 
-def deliver(repo: Path, out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    if any((out / path.name).exists() for path in repo.iterdir()):
-        aside = repo.rename(Path(tempfile.mkdtemp(prefix="tokmend-", dir=out)))
-        message = f"{out} was filled while the job ran, so the repaired files are in {aside}"
-        raise InputError("output-not-empty", message)
-    for path in list(repo.iterdir()):
-        path.rename(out / path.name)
+def _is_finished(work: Work) -> bool:
+    return (work.folder / "publish" / filenames.OUTCOME).exists()

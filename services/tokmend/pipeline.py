@@ -22,6 +22,10 @@ from tokmend import filenames
 from tokmend.collector import collector_paused
 from tokmend.corpus.hub_files import HUB_PREFIX
 from tokmend.corpus.read import check_sources, read_entries
+from tokmend.corpus.sources import find_files
+from tokmend.corpus.user_tests import read_tests
+from tokmend.errors import InputError
+from tokmend.estimate import Estimate
 from tokmend.report import Outcome
 from tokmend.report.tokenizer import Diagnosis
 from tokmend.request import JobRequest
@@ -55,7 +59,9 @@ EVALUATE_STAGES = (
     Stage("diagnose", "cpu", _lazy("evaluate.files:diagnose")),
     Stage("evaluate", "gpu", _lazy("evaluate.weights:evaluate")),
 )
+COST_STAGES = (Stage("diagnose", "cpu", _lazy("cost:count")),)
 
+estimate: Callable[..., Estimate | None] = _lazy("weights:estimate")
 release: Callable[..., Outcome] = _lazy("publish:release")
 """This pushes a held job, given its publish stage's folder."""
 
@@ -63,6 +69,8 @@ release: Callable[..., Outcome] = _lazy("publish:release")
 def stages_for(request: JobRequest) -> tuple[Stage, ...]:
     if request.kind == "diagnose":
         return STAGES[:1]
+    if request.kind == "cost":
+        return COST_STAGES
     if request.kind == "evaluate":
         return EVALUATE_STAGES
     if request.apply or request.resume:
@@ -80,6 +88,20 @@ def check_request(request: JobRequest, locate: Callable[[str], str]) -> None:
     for source in (request.exclude_tokens, request.include_tokens):
         if source and not source.startswith(HUB_PREFIX):
             read_entries(source, locate)
+    if request.tests and not request.tests.startswith(HUB_PREFIX):
+        read_tests(request.tests, locate)
+        if request.kind == "repair":
+            _require_apart(request.tests, [*request.corpus, *request.replay], locate)
+
+
+def _require_apart(tests: str, learned: list[str], locate: Callable[[str], str]) -> None:
+    def paths(source: str) -> set[Path]:
+        return {Path(file.name).resolve() for file in find_files(locate(source))}
+
+    for source in learned:
+        if not source.startswith(HUB_PREFIX) and paths(source) & paths(tests):
+            message = f"{source} holds the tests, which must not be trained on; move them out of it"
+            raise InputError("tests-in-corpus", message)
 
 
 def read_outcome(request: JobRequest, last_stage: Path) -> Outcome:

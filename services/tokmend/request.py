@@ -1,7 +1,7 @@
 """The command line, the HTTP API and Python all build this one value from what a user asks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -35,6 +35,7 @@ Weights = Annotated[
 ]
 Mode = Literal["full", "read"]
 RegexMode = Literal["scoped", "portable", "keep"]
+Kind = Literal["repair", "diagnose", "evaluate", "cost"]
 
 _MULTIPLES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 _WANTED = {
@@ -43,6 +44,25 @@ _WANTED = {
     "collection": "give a collection's address, or its slug, like owner/name-123abc",
     "models": "give Hub ids, like owner/name",
 }
+
+
+class Price(Record):
+    """Each is for a million tokens, in any currency."""
+
+    input: float
+    cached: float
+    output: float
+
+    @classmethod
+    def parse(cls, text: str) -> tuple[str, Self]:
+        """`acme/chat=0.2/0.6` gives the model and its price. One figure is for every token."""
+        model, _, figures = text.rpartition("=")
+        number = r" *\d*\.?\d+(e-?\d{1,2})? *"
+        if len(figures) > 80 or not re.fullmatch(rf"{number}(/{number}){{0,2}}", figures):
+            raise ValueError(f"{text!r} is no price; write it like 0.2/0.6 or acme/chat=2/0.5/8")
+        given = [float(each) for each in figures.split("/")]
+        cached = given[1] if len(given) == 3 else given[0]
+        return model and str(model_id(model)), cls(input=given[0], cached=cached, output=given[-1])
 
 
 class JobOptions(Record):
@@ -55,7 +75,7 @@ class JobOptions(Record):
     apply: Name | None = None
     """Carry this finished repair over to a fine-tune of its original. A budget tops it up."""
     resume: Name | None = None
-    """Train this finished repair of the model further. It keeps its tokenizer and its mode."""
+    """Train this finished repair of the model further. It keeps its tokens, and may gain more."""
     base: Name | None = None
     """Name the original of the repair to apply or evaluate. The default is in its report."""
     corpus: Sources = ()
@@ -66,14 +86,16 @@ class JobOptions(Record):
     """Give English text to keep the model's English in place."""
     parallel: tuple[Name, Name] | None = None
     """Give target text and its English translation, line by line. It is only measured on."""
+    tests: Name | None = None
+    """Give your own tests, as JSON Lines or CSV. They join the verdict, and are never pushed."""
     new_tokens: int | None = Field(default=None, ge=0, le=500_000)
-    """Add at most this many tokens. The default follows the forecast and the budget."""
+    """Add this many tokens. By default a model that knows the language gets the most that pass."""
     min_rows: int | None = Field(default=None, gt=0, le=2_000_000)
     """Pad the embedding to at least this many rows, as for a draft model to match its target."""
     strategy: Strategy = "extend"
     """`extend` grows the vocabulary; `in-place` reuses the ids of unreachable tokens."""
     regex: RegexMode = "scoped"
-    """`scoped` changes the pattern for the target only; `portable` takes one of llama.cpp's."""
+    """`scoped` changes the target's pattern if that saves 2 points; `portable` is llama.cpp's."""
     rename_specials: bool = False
     """Give safe names to unused special tokens that collide with real text."""
     tokenizer_only: bool = False
@@ -91,9 +113,9 @@ class JobOptions(Record):
     budget_tokens: int | None = Field(default=None, ge=0, le=10**12)
     """Train on this many tokens. The same seed on the same machine then gives the same weights."""
     learning_rate: float | None = Field(default=None, gt=0, le=1)
-    """Set LoRA's peak rate; the rows' follow. The default follows the weights' size."""
+    """Set the peak rate of LoRA, or with a teacher of the rows. The default follows their size."""
     lora_rank: int = Field(default=16, ge=0, le=1024)
-    """At 0 only the rows are trained."""
+    """This is for a model that lacks the language. At 0 only the rows are trained."""
     sequence_length: int | None = Field(default=None, ge=16, le=131_072)
     """Train on rows of this many tokens. The default is 512 on CUDA, and 128 elsewhere."""
     batch_tokens: int | None = Field(default=None, ge=16, le=10**7)
@@ -118,7 +140,7 @@ class JobOptions(Record):
     price: float | None = Field(default=None, ge=0, le=1e9)
     """Give the price of a million tokens, in any currency, to see the saving as money."""
     monthly_tokens: int | None = Field(default=None, gt=0, le=10**15)
-    """Give a month's tokens of target text, as counted today, to see the saving a month."""
+    """Give a month's tokens of traffic like the corpus, as billed today, to see the saving."""
     hold: bool = False
     """Wait for approval before the push, whatever the verdict."""
     force_push: bool = False
@@ -145,6 +167,8 @@ class JobOptions(Record):
                 f"corpus_weights has {len(self.corpus_weights)} weights and corpus has "
                 f"{len(self.corpus)} sources; give one weight for each source, in order"
             )
+        if self.tests and self.tokenizer_only:
+            raise ValueError("tests need a model to answer them; leave out tokenizer_only")
         if self.include_tokens and self.strategy == "in-place":
             raise ValueError("include_tokens needs new ids; use the strategy extend")
         return self
@@ -163,9 +187,43 @@ class JobRequest(JobOptions):
     """Give a Hub id, with `@revision` if wanted, its page's address, or a folder."""
     script: Name | None = None
     """Give Unicode script names or ISO 15924 codes, joined by commas, or only a language."""
-    kind: Literal["repair", "diagnose", "evaluate"] = "repair"
+    kind: Kind = "repair"
     push: RepoId | None = None
     """Name the new, private Hub repo to create."""
+    versus: tuple[ModelName, ...] = Field(default=(), max_length=20)
+    """Give other models to cost the log on."""
+    prices: tuple[Name, ...] = Field(default=(), max_length=21)
+    """Price a million tokens as `IN/OUT` or `IN/CACHED/OUT`. `MODEL=` before it names one model."""
+    monthly_requests: int | None = Field(default=None, gt=0, le=10**15)
+    """Give a month's requests. By default the log is one month."""
+    gpu_price: float | None = Field(default=None, ge=0, le=1e9)
+    """Give the price of an hour of a GPU, to see when a repair is paid back."""
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.model, *self.versus)))
+
+    def with_models(self, change: Callable[[str], str]) -> Self:
+        """Give each model another name, in `prices` too."""
+        named = (price.rpartition("=") for price in self.prices)
+        prices = tuple(f"{change(str(model_id(m)))}={p}" if m else p for m, _, p in named)
+        changes = {"model": change(self.model), "versus": tuple(map(change, self.versus))}
+        changes |= {"prices": prices}
+        return self.model_copy(update={name: new for name, new in changes.items() if new})
+
+    def price_of(self, model: str) -> Price | None:
+        listed = dict(map(Price.parse, self.prices))
+        flat = None if self.price is None else Price.parse(str(self.price))[1]
+        return listed.get(model) or listed.get("") or flat
+
+    @model_validator(mode="after")
+    def _check_cost(self) -> Self:
+        if self.kind == "cost" and (self.push or not self.corpus):
+            raise ValueError("a cost needs a log or a text as its corpus, and has nothing to push")
+        for model, _ in map(Price.parse, self.prices) if self.kind == "cost" else ():
+            if model and model not in self.models:
+                raise ValueError(f"prices names {model}, which is not one of the models")
+        return self
 
     @model_validator(mode="after")
     def _check_script(self) -> Self:

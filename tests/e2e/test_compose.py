@@ -55,6 +55,15 @@ def test_each_part_uses_real_commands_and_settings(name):
     assert "/data" in [volume["target"] for volume in service["volumes"]]
 
 
+def test_every_setting_of_the_daemon_reaches_each_part(tmp_path):
+    own = {"data_dir", "host", "port", "url", "api_key", "api_keys"}
+    given = {f"TOKMEND_{name.upper()}": name for name in Settings.model_fields.keys() - own}
+    (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in given.items()))
+    found = services("--env-file", tmp_path / ".env", "--profile", "gpu")
+    for name in ("api", "cpu-worker", "gpu-worker"):
+        assert given.items() <= found[name]["environment"].items()
+
+
 def test_the_image_copies_only_what_exists_and_is_not_ignored():
     lines = (ROOT / "Dockerfile").read_text().splitlines()
     copied = {name for line in lines if line.startswith("COPY") for name in shlex.split(line)[1:-1]}

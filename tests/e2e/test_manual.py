@@ -48,6 +48,10 @@ def test_repairing_one_model(run, tmp_path):
     assert (tmp_path / "trial/model.safetensors").exists()
 
 
+def test_the_cost(run):
+    assert "Paid back in month" in run("\n".join(examples("docs/cost.md", "sh")))
+
+
 def test_the_python_api(run, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(examples("docs/python-api.md", "python")))
     printed = run("python example.py")

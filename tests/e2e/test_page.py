@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tests.support.browser import MARKUP, assert_fits_a_phone, chromium, strict_page
 from tests.support.daemon import Daemon, until
 from tests.support.hub import StandInHub
+from tests.support.logs import requests, write_log
 from tests.support.model_jobs import sentences
 from tests.support.tiny_models import ENGLISH, tiny_model
 from tokmend import Client
@@ -448,3 +449,24 @@ def test_the_key_stays_until_another_is_taken_or_it_is_given_up(page, daemon):
     expect(page.locator("main > *, dialog[open]")).to_have_count(0)
     assert {re.search(r"\d{3}", fault)[0] for fault in page.faults} == {"401", "404"}
     page.faults.clear()
+
+
+def test_from_a_log_to_its_cost_and_a_repair_of_one_model(page, daemon):
+    log = write_log(daemon.folder / "log.jsonl", requests(200))
+    page.get_by_role("link", name="Compare costs…").click()
+    page.get_by_label("Other models").fill("acme/tiny-chat")
+    page.get_by_label("Model", exact=True).fill("acme/tiny")
+    page.get_by_label("Corpus", exact=True).set_input_files(log)
+    page.get_by_label("Prices").fill("1/3, acme/tiny-chat=2/4")
+    press(page, "button", "Count the cost")
+    expect(page.get_by_role("region", name="Bills").locator("tbody tr")).to_have_count(4)
+    expect(page.locator("#bills")).to_contain_text("not quality")
+    page.get_by_role("link", name="Repair acme/tiny-chat…").click()
+    expect(page.get_by_role("heading", name="New job")).to_be_visible()
+    made = submitted(page, daemon, "Repair")
+    assert (made["model"], made["kind"], made["script"]) == (
+        "acme/tiny-chat",
+        "repair",
+        "Devanagari",
+    )
+    assert made["corpus"][0].startswith("upload:")

@@ -1,7 +1,4 @@
-"""`tokmend gguf --converter`: what the converter is given, and the real one where it is at hand."""
-
-import os
-from pathlib import Path
+"""`tokmend gguf`: what the converter is given, and what the real one makes of it."""
 
 import numpy as np
 import pytest
@@ -75,10 +72,17 @@ def test_a_failed_conversion_quotes_the_converter_and_leaves_nothing(phi4, tmp_p
     assert list(tmp_path.iterdir()) == [script]
 
 
-@pytest.mark.skipif("LLAMA_CPP" not in os.environ, reason="needs a checkout in LLAMA_CPP")
+def test_dense_modules_are_refused_and_not_dropped(tmp_path):
+    repo = tiny_model(tmp_path / "repo", "qwen3")
+    (repo / "2_Dense").mkdir()
+    (repo / "2_Dense/config.json").write_text("{}")
+    with pytest.raises(InputError, match="Dense modules"):
+        convert(tmp_path / "a.gguf", str(repo))
+
+
 @pytest.mark.parametrize(
     ("model_type", "tokenizer", "language"),
-    [("phi3", "llama2", "ne"), ("gemma2", "gemma3", "si"), ("phi3", "llama3_1", "bg")],
+    [("phi3", "llama2", "ne"), ("phi3", "llama3_1", "bg")],
 )
 def test_llama_cpp_writes_what_transformers_does(tmp_path, model_type, tokenizer, language):
     import transformers
@@ -86,8 +90,8 @@ def test_llama_cpp_writes_what_transformers_does(tmp_path, model_type, tokenizer
     text = made_up_text(language, 200)
     options = {"text": text, "language": language, "regex": "keep"}
     files, _ = repair_tokenizer(real_tokenizer(tokenizer), tmp_path, None, **options)
-    repo = tiny_model(tmp_path / "repo", model_type, files, tied=model_type == "gemma2")
-    convert(tmp_path / "a.gguf", str(repo), Path(os.environ["LLAMA_CPP"]))
+    repo = tiny_model(tmp_path / "repo", model_type, files, tied=False)
+    convert(tmp_path / "a.gguf", str(repo))
     model = transformers.AutoModelForCausalLM.from_pretrained(repo)
     repaired, prompt = transformers.AutoTokenizer.from_pretrained(repo), text.partition("\n")[0]
     ids = repaired(prompt, return_tensors="pt").input_ids

@@ -5,16 +5,15 @@ import math
 import random
 import shutil
 from dataclasses import replace
-from itertools import islice
 
 import pytest
 import regex
 import torch
 from safetensors.torch import load_file
-from tokenizers import Tokenizer
 
 from tests.support.model_jobs import WORDS, Stages, model_inputs, sentences
-from tests.support.tiny_models import ENGLISH, tiny_model, tiny_tokenizer
+from tests.support.speaker import speaking_model
+from tests.support.tiny_models import ENGLISH, tiny_model
 from tokmend.errors import InputError, TokmendError
 from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel
@@ -50,24 +49,7 @@ def growth_of(*pieces):
 
 @pytest.fixture(scope="module")
 def speaker(tmp_path_factory):
-    """This model spells the language well, letter by letter."""
-    letters = tiny_tokenizer(tmp_path_factory.mktemp("letters"), "qwen2")
-    tokenizer = Tokenizer.from_file(str(letters / "tokenizer.json"))
-    tokenizer.add_tokens(sorted(set("".join(WORDS))))
-    tokenizer.save(str(letters / "tokenizer.json"))
-    folder = tiny_model(tmp_path_factory.mktemp("speaker"), "llama", letters)
-    model = LanguageModel.load(folder, best_device())
-    objective = Objective(model, folder / "tokenizer.json")
-    rows = objective.stream([*sentences(200, seed=5), *ENGLISH * 3], 48, 0)
-    optimizer = torch.optim.Adam(model.module.requires_grad_().parameters(), 0.005, (0.9, 0.95))
-    for _ in range(200):
-        batch = objective.collate([*islice(rows, 6)])
-        logits = model.logits(batch.inputs).flatten(0, 1)
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(logits, batch.labels.flatten()).backward()
-        optimizer.step()
-    model.module.save_pretrained(folder)
-    return folder
+    return speaking_model(tmp_path_factory.mktemp("speaker"))
 
 
 def stages_of(source, folder, **fields):

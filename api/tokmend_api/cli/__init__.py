@@ -9,6 +9,7 @@ from tokmend import __version__
 from tokmend.errors import InputError, TokmendError
 
 COMMANDS = {
+    "cost": "count what a log of requests costs on each model, and with a repair",
     "diagnose": "find out why a tokenizer wastes tokens on a script",
     "repair": "repair a model on this machine, with no server",
     "apply": "carry a finished repair to a fine-tuned model, or to a PEFT adapter",
@@ -30,7 +31,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The exit status is 0 when done, 1 when it failed, 2 for bad input."""
+    """The exit status is 0 when done, 1 when it failed, 2 for bad input, and 3 as in `gate`."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     args = _parser(chosen=arguments[0] if arguments else None).parse_args(arguments)
     try:

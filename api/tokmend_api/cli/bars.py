@@ -32,9 +32,12 @@ def progress_bars() -> Iterator[Watcher]:
         def watch(stage: StageName) -> Progress:
             for earlier in bars.task_ids:
                 bars.update(earlier, completed=1, step="")
-            task = bars.add_task(stage, total=1, step="")
+            task, said = bars.add_task(stage, total=1, step=""), set[str]()
 
             def report(step: str, fraction: float, /, **metrics: float) -> None:
+                if step.endswith(".") and step not in said:  # A notice outlives the bars.
+                    said.add(step)
+                    bars.console.print(step, markup=False, highlight=False, style="yellow")
                 figures = "".join(f", {name} {value:.3g}" for name, value in metrics.items())
                 bars.update(task, completed=min(fraction, 0.999), step=step + figures)
 
@@ -46,4 +49,5 @@ def progress_bars() -> Iterator[Watcher]:
 def _log(stage: str, seen: set[str], step: str, fraction: float, /, **metrics: float) -> None:
     if step not in seen:
         seen.add(step)
-        print(f"{stage}: {step}", file=sys.stderr, flush=True)
+        left = f" ({metrics['minutes left']:.0f} min left)" if "minutes left" in metrics else ""
+        print(f"{stage}: {step}{left}", file=sys.stderr, flush=True)

@@ -15,7 +15,7 @@ from tokmend.report.tables import Table
 from tokmend_api.cli.bars import progress_bars
 from tokmend_api.cli.options import add_details, add_json, add_url, given
 from tokmend_api.cli.terminal import say, show_table
-from tokmend_api.cli.views import show_assessments, show_diagnosis, show_outcome
+from tokmend_api.cli.views import show_assessments, show_bills, show_diagnosis, show_outcome
 
 ACTIONS = {
     "show": "print a job's state, or its result",
@@ -119,6 +119,8 @@ def show_job(
         print(job.model_dump_json(indent=2))
     elif job.status == "succeeded" and job.result and job.result.diagnosis:
         show_diagnosis(job.result.diagnosis, job.request)
+    elif job.status == "succeeded" and job.result and job.result.bills:
+        show_bills(job.result.bills)
     elif job.status == "succeeded" and job.result and job.result.assessment:
         show_assessments([job.result.assessment])
     elif job.status == "succeeded" and job.result and job.result.report:

@@ -17,16 +17,36 @@ _METAVARS: dict[str, str | tuple[str, str]] = {
     "corpus_weights": "W,W",
     "exclude_tokens": "FILE",
     "include_tokens": "FILE",
+    "tests": "FILE",
     "budget_seconds": "S",
     "learning_rate": "RATE",
     "price": "P",
+    "gpu_price": "P",
+    "prices": "[MODEL=]IN/OUT",
+    "versus": "MODEL",
 }
 MEASURING = (
-    *("base", "corpus", "corpus_weights", "replay", "parallel", "seed"),
+    *("base", "corpus", "corpus_weights", "replay", "parallel", "tests", "seed"),
     *("target_margin", "regression_margin", "generation_margin", "skill_margin"),
 )
 """These options say what a model is measured on, and how it is judged."""
-_COUNTS = {"monthly_tokens", "budget_tokens"}
+_COUNTS = {"monthly_tokens", "budget_tokens", "monthly_requests"}
+_MOST_UNGROUPED = 10
+_GROUPS = {
+    "what most repairs need": (
+        "language corpus budget_seconds tests resume price monthly_tokens hold"
+    ),
+    "more text": "corpus_weights replay parallel",
+    "the tokenizer": (
+        "new_tokens include_tokens exclude_tokens regex strategy rename_specials allow_ascii "
+        "tokenizer_only min_rows"
+    ),
+    "the verdict": (
+        "force_push target_margin regression_margin generation_margin skill_margin apply base"
+    ),
+    "research": "",
+}
+"""The last group takes all the rest."""
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -40,14 +60,33 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 
 def add_job_options(parser: argparse.ArgumentParser, only: Collection[str] = ()) -> None:
-    for name, field in JobOptions.model_fields.items():
-        if name in only or not only:
-            parser.add_argument(
-                f"--{name.replace('_', '-')}",
-                default=None,
-                help=(field.description or "").replace("%", "%%").replace("`", ""),
-                **_behaviour(name, field.annotation),
-            )
+    """A long list is grouped, with what most users need first."""
+    names = [name for name in JobOptions.model_fields if name in only or not only]
+    if len(names) <= _MOST_UNGROUPED:
+        _add_fields(parser, names)
+        return
+    left = dict.fromkeys(names)
+    for title, listed in _GROUPS.items():
+        if chosen := [name for name in listed.split() or [*left] if name in left]:
+            _add_fields(parser.add_argument_group(title), chosen)
+            left = {name: None for name in left if name not in chosen}
+
+
+def add_cost_options(parser: argparse.ArgumentParser, *more: str) -> None:
+    _add_fields(
+        parser.add_argument_group("cost"), [*more, "prices", "monthly_requests", "gpu_price"]
+    )
+
+
+def _add_fields(parser: argparse._ActionsContainer, names: Iterable[str]) -> None:
+    for name in names:
+        field = JobRequest.model_fields[name]
+        parser.add_argument(
+            f"--{name.replace('_', '-')}",
+            default=None,
+            help=(field.description or "").replace("%", "%%").replace("`", ""),
+            **_behaviour(name, field.annotation),
+        )
 
 
 def add_actions(

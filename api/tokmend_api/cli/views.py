@@ -7,17 +7,21 @@ from tokmend.report import (
     Outcome,
     Report,
     assessment_tables,
+    bill_tables,
     corpus_tables,
     diagnosis_tables,
     tables,
     teaching,
     wording,
 )
+from tokmend.report.bills import Bills
 from tokmend.report.comparison import Ways
 from tokmend.report.opening import Opening
 from tokmend.report.tokenizer import Diagnosis, Example, PromiseCheck
 from tokmend.request import JobRequest
 from tokmend_api.cli.terminal import say, show_table
+
+_BAR_WIDTH = 40
 
 
 def show_outcome(outcome: Outcome, opening: Opening, *, details: bool) -> None:
@@ -29,6 +33,8 @@ def show_outcome(outcome: Outcome, opening: Opening, *, details: bool) -> None:
     for label, text in opening.lines:
         say(f"{label}: {text}")
     say(f"  {opening.command}\n", "cyan")
+    if outcome.report.evaluation:
+        show_table(tables.lost_tests(outcome.report.evaluation))
     show_table(tables.tokens(outcome.report))
     show_table(corpus_tables.corpora(outcome.report))
     for note in wording.private_notes(outcome.report):
@@ -65,6 +71,19 @@ def show_assessments(assessments: Sequence[Assessment]) -> None:
     show_table(assessment_tables.side_by_side(assessments))
     for each in assessments:
         say(f"{each.model}: {each.evaluation.explanation}")
+        show_table(tables.lost_tests(each.evaluation))
+
+
+def show_bills(bills: Bills) -> None:
+    show_table(bill_tables.table(bills))
+    title, bars = bill_tables.bars(bills)
+    say(f"{title}, against the highest. The light part is what a repair may save too.", "bold")
+    for label, low, high in bars:
+        solid, whole = round(_BAR_WIDTH * low), round(_BAR_WIDTH * high)
+        say(f"{'█' * solid + '░' * (whole - solid):<{_BAR_WIDTH}}  {label}")
+    say()
+    for note in bill_tables.notes(bills):
+        say(note)
 
 
 def show_ways(ways: Ways) -> None:

@@ -28,9 +28,9 @@ from tokmend.jobs.schemas import (
     WatchList,
 )
 from tokmend.jobs.uploads import PREFIX, Upload, id_of
-from tokmend.local import deliver, work_folder
 from tokmend.request import JobOptions, JobRequest, validated
 from tokmend.settings import Settings
+from tokmend.work_folder import deliver, scratch_folder
 
 PATIENCE_SECONDS = 120
 """A job or a batch is still followed for this long while the daemon is away."""
@@ -65,7 +65,8 @@ class Client:
     ) -> JobDetail:
         """Queue a job. Local text files among the options are uploaded first."""
         request = validated(JobRequest, plain_fields({"model": model, "script": script, **options}))
-        body = self._body(request) | {"model": _absolute(request.model), "webhook": webhook}
+        request = request.with_models(_absolute)
+        body = self._body(request) | {"webhook": webhook}
         return self._http.create(JobDetail, route("jobs"), body, idempotency_key)
 
     def job(self, job_id: str) -> JobDetail:
@@ -139,7 +140,7 @@ class Client:
         artifacts = self._http.call(ArtifactList, "GET", route("jobs", job_id, "artifacts")).data
         if not artifacts:
             raise InputError("no-artifacts", f"{job_id} has no files; only a finished repair has")
-        with work_folder(Path(out)) as partial:
+        with scratch_folder(Path(out)) as partial:
             for artifact in artifacts:
                 self._fetch(job_id, artifact, Path(partial))
             deliver(Path(partial), Path(out))

@@ -28,6 +28,17 @@ class Chat(NamedTuple):
     messages: list[Message]
 
 
+def messages_of(record: Record) -> list[Message]:
+    messages: list[Message] = []
+    for (role, _), parts in groupby(record.texts, lambda each: (each.role, each.turn)):
+        content = "\n".join(part.text for part in parts if part.text)
+        if content and messages and role == messages[-1]["role"] == "user":
+            messages[-1]["content"] += f"\n\n{content}"  # As Alpaca's instruction and input.
+        elif content or role == "tool":
+            messages.append(Message(role=role, content=content))
+    return messages
+
+
 class ChatLog:
     """Count a source's chats as they are read, and keep a sample of distinct ones."""
 
@@ -38,13 +49,7 @@ class ChatLog:
         self._sample = Sample(SAMPLE_BYTES)
 
     def add(self, record: Record) -> None:
-        messages: list[Message] = []
-        for (role, _), parts in groupby(record.texts, lambda each: (each.role, each.turn)):
-            content = "\n".join(part.text for part in parts if part.text)
-            if content and messages and role == messages[-1]["role"] == "user":
-                messages[-1]["content"] += f"\n\n{content}"  # As Alpaca's instruction and input.
-            elif content or role == "tool":
-                messages.append(Message(role=role, content=content))
+        messages = messages_of(record)
         self.count += 1
         self.roles.update(each["role"] for each in messages if each["role"] and each["content"])
         self.fields.update(each.field[:80] for each in record.texts if each.text)

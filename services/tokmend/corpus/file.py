@@ -34,8 +34,11 @@ class CorpusFile:
     """This sees each chunk once it is expanded, and may raise to stop there."""
     is_in_folder: bool = False
     """The user named a folder or a glob, and not this file."""
+    keeps_values: bool = False
 
     def record(self, value: object, line: int | None = None, path: str = "") -> Record:
+        if self.keeps_values:
+            return Record(value=value)
         try:
             record = read_record(value, self.column, path)
             for each in record.texts:

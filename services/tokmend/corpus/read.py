@@ -118,10 +118,10 @@ def _only_column(source: str, records: Sequence[Record]) -> str | None:
 
 
 def _source_pieces(source: str, locate: Locate) -> Iterator[_Piece]:
-    return chain.from_iterable(map(_checked, find_files(source, locate)))
+    return chain.from_iterable(map(pieces_of, find_files(source, locate)))
 
 
-def _checked(file: CorpusFile, lookahead: int | None = None) -> Iterator[_Piece]:
+def pieces_of(file: CorpusFile, lookahead: int | None = None) -> Iterator[_Piece]:
     """Read a file, and refuse it if no record has the column that the user named."""
     others: dict[str, None] = {}
     is_found = file.column is None
@@ -176,7 +176,7 @@ def check_sources(sources: Sequence[str], locate: Locate = str) -> None:
             continue
         files = [replace(file, on_read=spend) for file in find_files(source, locate)]
         with suppress(_ReadEnoughError):
-            pieces = chain.from_iterable(_checked(file, _TRIAL_RECORDS) for file in files)
+            pieces = chain.from_iterable(pieces_of(file, _TRIAL_RECORDS) for file in files)
             is_filled = False
             for number, piece in enumerate(pieces if left > 0 else ()):
                 is_filled = has_text(piece) or is_filled

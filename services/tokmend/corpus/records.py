@@ -19,7 +19,7 @@ TEXT_NAMES = frozenset(
 )
 MOST_DEPTH = 100
 # Numbers are never text, and Python refuses to convert very long ones.
-DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits[:30]), parse_float=len)
+DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits[:30]))
 
 _LABEL = re.compile(
     r"(^|[._])(id|(user|file)?name|author|email|phone|address|url|path|date|time|model|error|type"
@@ -49,6 +49,8 @@ class Record(NamedTuple):
     path: str = ""
     """Where it stands in a JSON document, such as `data`."""
     is_note: bool = False
+    value: object = None
+    """A file that keeps values gives this, and has not walked it."""
 
     @classmethod
     def note(cls, left: str) -> "Record":

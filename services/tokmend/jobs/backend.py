@@ -38,6 +38,7 @@ _NO_SOURCES = {
     "parallel": None,
     "exclude_tokens": None,
     "include_tokens": None,
+    "tests": None,
 }
 
 
@@ -156,6 +157,8 @@ class Backend:
         refuse_credentials(options.model_dump_json())
         changes = map_sources(options, self._confine_source)
         changes |= self._confine_repair(options)
+        if isinstance(options, JobRequest) and options.kind == "cost":
+            return options.with_models(self._confine_costed).model_copy(update=changes)
         if isinstance(options, JobRequest) and "model" not in changes:
             changes["model"] = confine_model(options.model, self.roots)
         return options.model_copy(update=changes)
@@ -209,6 +212,12 @@ class Backend:
         elif repair:
             repair = confine_model(repair, self.roots)
         return {name: repair, "base": base and confine_model(base, self.roots)}
+
+    def _confine_costed(self, model: str) -> str:
+        if not JOB_ID.fullmatch(model):
+            return confine_model(model, self.roots)
+        stored_folder(self.review(self.jobs.get(model)), "publish")
+        return model
 
     def _confine_source(self, source: str) -> str:
         if source.startswith(uploads.PREFIX):

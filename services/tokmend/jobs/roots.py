@@ -23,6 +23,7 @@ def map_sources(options: JobOptions, change: Callable[[str], str]) -> dict[str, 
         "parallel": options.parallel and tuple(map(change, options.parallel)),
         "exclude_tokens": options.exclude_tokens and change(options.exclude_tokens),
         "include_tokens": options.include_tokens and change(options.include_tokens),
+        "tests": options.tests and change(options.tests),
     }
 
 

@@ -14,6 +14,7 @@ from tokmend.corpus.read import check_sources, read_lines
 from tokmend.errors import InputError, TokmendError
 from tokmend.llama_cpp.changes import PRE_TOKENIZER, SCORES, needed_changes
 from tokmend.llama_cpp.header import Changes, Header, read_header
+from tokmend.llama_cpp.quantize import QuantizedScore
 from tokmend.llama_cpp.tokenize import find_program, llama_cpp_ids
 from tokmend.record import Record
 from tokmend.scripts.probes import probe_texts
@@ -38,6 +39,7 @@ class Alignment(Record):
     """This many lines were put in NFC first, as the repo's tokenizer does and llama.cpp may not."""
     sample: str | None = None
     """After a conversion, this is an opening and what llama.cpp wrote after it."""
+    quantized: tuple[QuantizedScore, ...] = ()
 
 
 def align(path: Path, repo: str, corpus: Sequence[str] = ()) -> Alignment:

@@ -9,10 +9,9 @@ from typing import Self
 
 import torch
 
+from tokmend.estimate import default_seconds
 from tokmend.model.inputs import ModelInputs
 
-_DEFAULT_SECONDS_PER_PARAMETER = {"cpu": 180 / 135e6, "mps": 120 / 135e6, "cuda": 3600 / 8e9}
-_LEAST_DEFAULT_SECONDS, _MOST_DEFAULT_SECONDS = 120, 4 * 3600
 _TOKEN_PARAMETERS_A_SECOND = {"cpu": 5e10, "mps": 2.5e11, "cuda": 3e13}
 """A second of budget trains about this many tokens, times the model's parameters.
 
@@ -44,7 +43,7 @@ class Compute:
         most_tokens = math.inf if inputs.budget_tokens is None else inputs.budget_tokens
         if (most_seconds := inputs.budget_seconds) is None:
             is_counted = math.isfinite(most_tokens)
-            most_seconds = math.inf if is_counted else _default_seconds(device, parameters)
+            most_seconds = math.inf if is_counted else default_seconds(device.type, parameters)
         seconds = min(most_seconds, most_tokens / rate)
         return cls(seconds, min(most_tokens, most_seconds * rate), most_seconds, most_tokens)
 
@@ -83,8 +82,3 @@ def reproducible(inputs: ModelInputs) -> Iterator[None]:
     finally:
         if is_changed:
             torch.use_deterministic_algorithms(False)
-
-
-def _default_seconds(device: torch.device, parameters: int) -> float:
-    seconds = parameters * _DEFAULT_SECONDS_PER_PARAMETER[device.type]
-    return round(min(max(seconds, _LEAST_DEFAULT_SECONDS), _MOST_DEFAULT_SECONDS), -1)

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 
 import torch
@@ -46,8 +47,9 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def _start_cuda() -> None:
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with this.
     try:
-        torch.cuda.init()
+        torch.ones(1, device="cuda").add(1).item()  # An old GPU fails at its first kernel.
     except RuntimeError as error:
         cause = " ".join(str(error).split()).partition(". Please")[0]
         raise TokmendError(

@@ -1,7 +1,7 @@
 """The initialize stage: rows for new, recycled and woken ids."""
 
-import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -21,6 +21,7 @@ from tokmend.model.init.rows import FittedRows, InitialRows, fit_rows
 from tokmend.model.init.student import LORA, REPLAY, RESULT, ROWS, TEACHING
 from tokmend.model.init.tying import is_worth_untying
 from tokmend.model.inputs import CutBack, ModelInputs
+from tokmend.model.journal import Journal
 from tokmend.model.recipes import RECIPES
 from tokmend.model.teach import teach
 from tokmend.progress import Progress, within
@@ -32,18 +33,21 @@ _FACTORS_SHARE = 0.2
 
 @torch.no_grad()
 def initialize(
-    inputs: ModelInputs, out: Path, progress: Progress, cut_back: CutBack | None = None
+    inputs: ModelInputs,
+    out: Path,
+    progress: Progress,
+    cut_back: CutBack | None = None,
+    journal: Journal | None = None,
 ) -> Initialization:
     with reproducible(inputs):
-        result = _initialize(inputs, out, progress, cut_back)
+        result = _initialize(inputs, out, progress, cut_back, journal or Journal())
     result.write(out / RESULT)
     return result
 
 
 def _initialize(
-    inputs: ModelInputs, out: Path, progress: Progress, cut_back: CutBack | None
+    inputs: ModelInputs, out: Path, progress: Progress, cut_back: CutBack | None, journal: Journal
 ) -> Initialization:
-    began = time.monotonic()
     progress("loading the model", 0)
     model = LanguageModel.load(inputs.source, best_device())
     parameters, tied = model.parameters, model.tied
@@ -53,14 +57,18 @@ def _initialize(
         require_original(model, finished)
         inputs = replace(inputs, min_rows=max(inputs.min_rows or 0, finished.rows))
     progress("gathering English", 0.05)
-    replay = Replay.gather(inputs, Objective(model, inputs.old_tokenizer))
+    replay = journal.keep(
+        "replay", Replay, lambda: Replay.gather(inputs, Objective(model, inputs.old_tokenizer))
+    )
     original, taught, gain = replay.objective(model, inputs.old_tokenizer), None, None
-    has_teacher, ratio = _has_teacher(inputs, original, replay)
+    has_teacher, ratio = journal.keep(
+        "teacher", tuple[bool, float | None], partial(_has_teacher, inputs, original, replay)
+    )
     if has_teacher:
         # The teacher ends turns itself, so no line of text needs to.
         replay = replay.model_copy(update={"turn_end": None})
         taught = teach(
-            inputs, original, replay, finished, cut_back, began, within(progress, 0.1, 1)
+            inputs, original, replay, finished, cut_back, journal, within(progress, 0.1, 1)
         )
         growth, unties = taught.growth, taught.unties
         taught.rows.write(out / ROWS)
@@ -79,7 +87,7 @@ def _initialize(
         parameters_after=_parameters(model, growth, unties=unties),
         tied_before=tied,
         tied_after=tied and not unties,
-        seconds=time.monotonic() - began,
+        seconds=journal.seconds,
         loss_ratio=ratio,
         untying_gain=gain,
         distillation=taught.report if taught else None,

@@ -33,6 +33,8 @@ class Texts:
     """
     corpora: tuple[tuple[str, Path], ...] = ()
     """Where there are several sources, each one's name comes with its own held-out part."""
+    tests: Path | None = None
+    """These are the user's `UserTests`. Only the evaluation reads them."""
 
 
 @dataclass(frozen=True)

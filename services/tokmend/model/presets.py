@@ -1,6 +1,7 @@
 """How much work each part of a job does, by the device and the size of the model."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Preset:
     skill_prompts: int
     """Each skill is asked about in rounds of this many prompts, until the result is clear."""
     long_passage_bytes: int
+
+    def halved(self) -> Self:
+        """Halve the batches. What is measured stays the same."""
+        names = "target_rows replay_rows windows examples logits_at_once cached_tokens"
+        return replace(self, **{name: max(getattr(self, name) // 2, 1) for name in names.split()})
 
 
 _CPU = Preset(

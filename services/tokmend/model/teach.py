@@ -5,11 +5,11 @@ harm, and a bisection finds the largest vocabulary that passes on the validation
 """
 
 import random
-import time
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import regex
 import torch
@@ -27,6 +27,7 @@ from tokmend.model.data.replay import Replay
 from tokmend.model.data.sources import Material
 from tokmend.model.init.token_rows import TaughtRows
 from tokmend.model.inputs import CutBack, ModelInputs
+from tokmend.model.journal import Journal
 from tokmend.model.recipes import RECIPES, Lesson
 from tokmend.model.search.harm import measure_harm
 from tokmend.model.search.validation import Validation
@@ -36,6 +37,7 @@ from tokmend.model.train.classroom import Classroom, int8_layers
 from tokmend.model.train.distributed import World
 from tokmend.model.train.loop import train
 from tokmend.model.train.row_trainer import RowTrainer
+from tokmend.model.train.snapshot import Snapshot
 from tokmend.progress import Progress, within
 from tokmend.report.quality import Distillation, TriedSize
 
@@ -64,13 +66,10 @@ def teach(
     replay: Replay,
     finished: LanguageModel | None,
     cut_back: CutBack | None,
-    began: float,
+    journal: Journal,
     progress: Progress,
 ) -> Taught:
-    """Without `cut_back` the vocabulary stays as it is. `finished` has rows to start from.
-
-    The budget has run since the monotonic time `began`.
-    """
+    """Without `cut_back` the vocabulary stays as it is. `finished` has rows to start from."""
     model, offered = original.model, len(inputs.new_tokens.tokens)
     compute = Compute.of(inputs, model.device, model.stored.parameters)
     if cut_back and compute.teachable < len(inputs.optional_tokens):
@@ -82,11 +81,12 @@ def teach(
     if cut_back and vocabularies.has_choice and inputs.texts.real_text and compute.seconds:
         progress("measuring the original", 0.02)
         prompts = min(max(round(compute.tokens / _TOKENS_A_PROMPT), _LEAST_PROMPTS), _MOST_PROMPTS)
-        validation = Validation(inputs, original, chat, unseen, prompts)
+        validation = Validation(inputs, original, chat, unseen, prompts, journal)
     # Each size that the search tries takes about a third of what the original's measures took.
-    compute = compute.less(time.monotonic() - began + (validation.seconds if validation else 0))
+    reserved = journal.seconds + (validation.seconds if validation else 0)
+    compute = compute.less(journal.keep("reserved", float, lambda: reserved))
     progress("asking the original", 0.05)
-    teaching, asked = _interview(inputs, original, chat, compute, int8)
+    teaching, asked = _interview(inputs, original, chat, compute, int8, journal)
 
     # In read mode only a head of its own keeps every runtime from writing a new token.
     recipe, rows_before, tied = RECIPES[inputs.mode], model.rows, model.tied
@@ -94,8 +94,9 @@ def teach(
     grow(model, growth, untie=not (recipe.writes_new_tokens or inputs.config.keep_tied))
     if not (recipe.writes_new_tokens or model.tied):
         model.head.weight[growth.ids] = _mean_row(model, rows_before)
+    torch.manual_seed(inputs.seed)  # A later attempt must draw the same first rows.
     classroom = Classroom(inputs, student, growth, replay, teaching, int8)
-    school = _School(inputs, classroom, compute, asked)
+    school = _School(inputs, classroom, compute, journal, asked)
     fresh = classroom.rows.take_from(finished, inputs.resumed_ids)
     if inputs.config.rows == "fitted" and len(fresh):
         classroom.rows.guess(fresh)
@@ -105,15 +106,14 @@ def teach(
     tried, kept = list[TriedSize](), list(range(len(growth.tokens)))
     if validation and cut_back:
         progress("measuring each token's harm", 0.35)
-        harms = measure_harm(classroom, classroom.material, compute.meter(_HARM), inputs.seed)
-        sizes = vocabularies.sizes(
-            harms.tolist(), unseen, sum(map(len, map(original.encode, unseen)))
-        )
+        measure = partial(measure_harm, classroom, classroom.material, compute.meter(_HARM))
+        harms = journal.keep("harms", list[float], lambda: measure(inputs.seed).tolist())
+        sizes = vocabularies.sizes(harms, unseen, sum(map(len, map(original.encode, unseen))))
         trained = (_nearest(sizes, share * sizes[-1].saving) for share in _TRAINED_SAVINGS)
         materials = [classroom.material_for(vocabularies.without(each.dropped)) for each in trained]
         school.train(recipe.lessons, materials, _CANDIDATES, within(progress, 0.45, 0.85))
         progress("searching for the largest vocabulary that passes", 0.85)
-        size, tried = _search(classroom, vocabularies, validation, sizes, rows_before)
+        size, tried = _search(classroom, vocabularies, validation, sizes, rows_before, journal)
         inputs = cut_back(size.dropped) if size.dropped else inputs
         student = replay.objective(model, inputs.tokenizer / "tokenizer.json")
         slots = {name: slot for slot, name in enumerate(vocabularies.names)}
@@ -137,8 +137,10 @@ class _School:
     inputs: ModelInputs
     classroom: Classroom
     compute: Compute
+    journal: Journal
     tokens: int
     steps: int = 0
+    runs: int = 0
 
     def train(
         self,
@@ -150,7 +152,10 @@ class _School:
         trainer = RowTrainer(self.classroom, lessons, materials, self.inputs.config, World())
         seconds, tokens = share * self.compute.most_seconds, share * self.compute.most_tokens
         budget, seed = Budget("time", seconds, most_tokens=tokens), self.inputs.seed + self.steps
-        state = train(trainer, budget, TrainState(), None, seed, progress)
+        folder, self.runs = self.journal.folder, self.runs + 1
+        name, sync = f"rows-{self.runs}.safetensors", self.journal.sync
+        snapshot = Snapshot(folder / name, sync) if folder else None
+        state = train(trainer, budget, TrainState(), snapshot, seed, progress)
         self.steps, self.tokens = self.steps + state.steps, self.tokens + state.tokens
 
 
@@ -160,6 +165,7 @@ def _interview(
     chat: Chat | None,
     compute: Compute,
     int8: Int8Layers | None,
+    journal: Journal,
 ) -> tuple[Teaching, int]:
     if not (chat and inputs.texts.real_text):
         return Teaching(), 0
@@ -168,7 +174,7 @@ def _interview(
     size, rng = inputs.config.sized(original.model.preset).row_tokens, random.Random(inputs.seed)
     texts = sentences(split_lines(inputs.texts)[0], size, rng)
     with int8.enabled(with_head=True) if int8 else nullcontext():
-        rounds, tokens = interview.rounds(texts, compute.meter(_INTERVIEW))
+        rounds, tokens = interview.rounds(texts, compute.meter(_INTERVIEW), journal)
     return Teaching(rounds=rounds), tokens
 
 
@@ -178,16 +184,20 @@ def _search(
     validation: Validation,
     sizes: Sequence[Size],
     rows_before: int,
+    journal: Journal,
 ) -> tuple[Size, list[TriedSize]]:
     """Where none passes the smallest is kept, and the verdict says what it loses."""
     model, names, tried = classroom.model, vocabularies.names, list[TriedSize]()
 
-    def fails(size: Size) -> bool:
+    def measure(size: Size) -> TriedSize:
         classroom.rows.write()
         is_dropped = torch.tensor([name in size.dropped for name in names], device=model.device)
         model.head.weight[classroom.rows.ids[is_dropped]] = _mean_row(model, rows_before)
         student = vocabularies.without(size.dropped)
-        tried.append(validation.measure(student, len(names) - len(size.dropped), size.saving))
+        return validation.measure(student, len(names) - len(size.dropped), size.saving)
+
+    def fails(size: Size) -> bool:
+        tried.append(journal.keep(f"size-{len(size.dropped)}", TriedSize, lambda: measure(size)))
         return not tried[-1].passed
 
     return sizes[max(bisect_left(sizes, True, key=fails) - 1, 0)], tried

@@ -41,7 +41,7 @@ class LoadCheck:
         faults = [*self._id_faults(differing, source, old)]
         faults += [
             *self._special_faults(loaded, source),
-            *self._chat_faults(loaded, source, old, new),
+            *self._chat_faults(loaded, source, new),
         ]
         faults += [f"AutoTokenizer warns: {quoted(w)}" for w in loaded.warnings if "regex" in w]
         chats = f", and {len(loaded.chats)} chats render as before" * bool(loaded.chats)
@@ -70,11 +70,9 @@ class LoadCheck:
             if loaded.frames.get(what) != ids:
                 yield f"{what} gets other special tokens than before"
 
-    def _chat_faults(
-        self, loaded: Loaded, source: Loaded, old: TokenizerFile, new: TokenizerFile
-    ) -> Iterator[str]:
+    def _chat_faults(self, loaded: Loaded, source: Loaded, new: TokenizerFile) -> Iterator[str]:
         if [text for text, _ in loaded.chats] != [text for text, _ in source.chats]:
             yield "the chat template renders another text"
-        for text, ids in loaded.chats:
-            if [ids] != (new if self.target.occurs_in(text) else old).encode([text]):
+        for (text, ids), (_, before) in zip(loaded.chats, source.chats, strict=False):
+            if ids != (new.encode([text])[0] if self.target.occurs_in(text) else before):
                 yield "a chat gets other ids"

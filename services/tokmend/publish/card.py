@@ -11,7 +11,7 @@ import yaml
 
 from tokmend.publish import markdown
 from tokmend.publish.licence import Terms
-from tokmend.report import Report, corpus_tables, figures, tables, teaching, wording
+from tokmend.report import Report, corpus_tables, figures, serving, tables, teaching, wording
 from tokmend.report.opening import opening
 from tokmend.report.tokenizer import Diagnosis
 from tokmend.request import JobRequest
@@ -74,7 +74,7 @@ def _template() -> jinja2.Template:
     environment.globals.update(
         md=markdown, figures=figures, tables=tables, teaching=teaching, wording=wording
     )
-    environment.globals.update(corpus_tables=corpus_tables)
+    environment.globals.update(corpus_tables=corpus_tables, serving=serving)
     template = resources.files(__package__).joinpath("card.md.jinja").read_text("utf-8")
     return environment.from_string(template)
 

@@ -12,9 +12,9 @@ PUBLIC: dict[type[Record], str] = {
         include_tokens allow_ascii mode budget_seconds budget_tokens learning_rate lora_rank
         sequence_length batch_tokens control control_match new_rows keep_tied target_margin
         regression_margin generation_margin skill_margin seed hold force_push corpus_weights""",
-    source.Source: "model revision files model_type shape",
+    source.Source: "model revision files model_type shape is_chat",
     source.Shape: """parameters rows hidden_size tied kv_bytes_per_token context_tokens causal
-        stays_tied""",
+        stays_tied weight_bytes""",
     text.TextUsed: """kind sources digest train_bytes held_out_bytes held_out_from records_read
         records_passed_over chats corpus_digests notes""",
     text.ChatsRead: "count conversations turns",
@@ -62,11 +62,12 @@ PUBLIC: dict[type[Record], str] = {
 """None of these holds the user's text or money. `public.py` takes their files' names out."""
 
 PRIVATE: dict[type[Record], str] = {
-    JobRequest: "price monthly_tokens",
+    JobRequest: "price monthly_tokens tests versus prices monthly_requests gpu_price",
+    tokenizer.Diagnosis: "billed",
     text.TextUsed: "left_unread",
     text.ChatsRead: "fields",
-    tokenizer.ForecastPoint: "cost_per_1000_pages monthly_saving",
+    tokenizer.ForecastPoint: "cost_per_1000_pages monthly_saving billed_saving",
     tokenizer.Rebuild: "names_and_numbers names_left_out",
-    quality.Evaluation: "samples answers",
+    quality.Evaluation: "samples answers tests",
 }
 """These are published with their defaults. A test fails on a field that is in neither list."""

@@ -8,11 +8,13 @@ from pathlib import Path
 from tokmend.filenames import NEW_TOKENS, REPORT
 from tokmend.publish.card import render_card
 from tokmend.publish.carry import carry_over
+from tokmend.publish.id_lists import respell_id_lists
 from tokmend.publish.licence import find_terms, write_notice
 from tokmend.publish.public import public_report
 from tokmend.publish.redact import redact
 from tokmend.report import Report
 from tokmend.report.html import CHART, REPORT_HTML, report_files
+from tokmend.report.tokenizer import NewTokens
 from tokmend.source.metadata import CARD, read_metadata
 
 
@@ -35,6 +37,9 @@ def assemble(
     for name in finished.keys() - generated:
         _link(finished[name], out / name)
     left_out = carry_over(report, source_files, out, written=generated | finished.keys())
+    if NEW_TOKENS in finished:
+        tokens = NewTokens.read(finished[NEW_TOKENS]).tokens
+        respell_id_lists(out / "generation_config.json", tokens)
     metadata, terms = read_metadata(source_files), find_terms(source_files)
     write_notice(out, terms)
     files = tuple(sorted({*files_in(out), CARD}))

@@ -17,6 +17,7 @@ _PATH_FIELDS = {
     "parallel",
     "exclude_tokens",
     "include_tokens",
+    "tests",
     "apply",
     "resume",
     "base",
@@ -78,6 +79,7 @@ def _without_paths(report: Report) -> Report:
         *(*request.corpus, *request.replay, *(request.parallel or ())),
         *(text.sources if text else ()),
         *filter(None, (request.include_tokens, request.apply, request.resume, request.base)),
+        request.tests or "",
     )
     private = sorted({name for name in named if _ABSOLUTE.match(name)}, key=len, reverse=True)
     paths = {path: _shortened(path, named) for path in private}

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from tokmend.record import Record
+from tokmend.report.bills import Bills
 from tokmend.report.quality import Calibration, Evaluation, Initialization, Verdict
 from tokmend.report.source import Source
 from tokmend.report.tokenizer import CorpusCounts, Diagnosis, PromiseCheck, Rebuild, TokenCounts
@@ -64,10 +65,20 @@ class Outcome(Record):
     report: Report | None = None
     assessment: Assessment | None = None
     """A job of kind `evaluate` sets this."""
+    bills: Bills | None = None
+    """A job of kind `cost` sets this."""
     publication: Literal["not-requested", "held", "published"] = "not-requested"
     publication_reason: str | None = None
     repo_url: str | None = None
     commit: str | None = None
+
+    @property
+    def evaluated(self) -> tuple[str, Evaluation] | None:
+        """Name the model that was measured, beside its measures."""
+        if self.assessment:
+            return self.assessment.model, self.assessment.evaluation
+        report = self.report
+        return (report.request.model, report.evaluation) if report and report.evaluation else None
 
     @property
     def verdict(self) -> Verdict | None:

@@ -29,7 +29,7 @@ def measures(diagnosis: Diagnosis) -> Table:
 
 def forecast(diagnosis: Diagnosis) -> Table:
     """A page is 3,000 characters."""
-    columns: Row = ("New tokens", "Saved", "Saved on all text", "Per English token")
+    columns: Row = ("New tokens", "Saved", "Saved on all text", "Bill saved", "Per English token")
     columns += ("Added parameters", "Of the model")
     columns += ("KV cache a page", "Characters in context", "Cost of 1,000 pages", "Saved a month")
     rows = [
@@ -37,6 +37,7 @@ def forecast(diagnosis: Diagnosis) -> Table:
             count(point.new_tokens),
             percent(point.saving),
             percent(point.saving_on_all_text),
+            percent(point.billed_saving),
             decimal(point.premium),
             compact(point.added_parameters),
             percent(point.added_parameter_share),

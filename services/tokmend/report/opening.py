@@ -112,18 +112,23 @@ def _saving(report: Report) -> str:
     target, request = report.rebuild.target, report.request
     price, monthly = request.price, request.monthly_tokens
     headline, kept = wording.headline(report), target.after / target.before if target.before else 1
-    generation = report.evaluation and report.evaluation.generation
-    if not (written := generation and generation.written_tokens):
-        return " ".join(filter(None, (headline, _bill(kept, price, monthly))))
-    of_answers = written.after / written.before
-    sentences = [
-        headline,
-        f"That is the saving on prompts. On answers it is {figures.percent(1 - of_answers)}, by "
-        "the tokens that the model generated.",
-    ]
-    for name, share in (("prompts", kept), ("answers", of_answers)):
-        if bill := _bill(share, price, monthly):
-            sentences.append(f"If all of it is {name}: {bill}")
+    generation, sentences = report.evaluation and report.evaluation.generation, [headline]
+    of_answers = kept
+    if written := generation and generation.written_tokens:
+        of_answers = written.after / written.before
+        sentences.append(
+            f"That is the saving on prompts. On answers it is {figures.percent(1 - of_answers)}, "
+            "by the tokens that the model generated."
+        )
+    if shares := report.diagnosis.billed:
+        saved = shares.prompts * (1 - kept) + shares.answers * (1 - of_answers)
+        sentences.append(f"The log's requests would be billed {figures.percent(saved)} less.")
+        return " ".join(filter(None, (*sentences, _bill(1 - saved, price, monthly))))
+    whole = report.rebuild.all_text
+    share = (1 - whole.after / whole.before) / (1 - kept) if whole and kept < 1 else 1
+    for name, each in (("prompts", kept), ("answers", of_answers)) if written else (("", kept),):
+        if bill := _bill(1 - share * (1 - each), price, monthly):
+            sentences.append(f"If all of it is {name}: {bill}" if name else bill)
     return " ".join(sentences)
 
 

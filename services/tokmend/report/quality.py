@@ -9,6 +9,14 @@ Verdict = Literal["better", "even", "worse", "unmeasured", "tokenizer-only"]
 TextName = Literal["target", "english", "code"]
 SkillStatus = Literal["kept", "lost", "unclear", "absent"]
 
+HELD_VERDICTS: dict[Verdict | None, str] = {
+    "worse": "the repaired model is worse than the untouched one",
+    "unmeasured": "the evaluation could not tell whether the model is as good as the untouched one",
+}
+"""These hold a push, for these reasons."""
+
+LEAST_SAVING = 0.05
+"""The search tries no vocabulary that saves less."""
 KNOWN_LOSS_RATIO = 1.28
 """A model knows a language where its loss is under this many times a trigram model's."""
 
@@ -128,6 +136,25 @@ class Answer(Sample):
     skill: str
 
 
+class TestResult(Sample):
+    """These are both models' answers to one of the user's tests."""
+
+    line: int
+    name: str | None
+    expected: str
+    required: bool
+    passed_before: bool
+    passed_after: bool
+
+    @property
+    def is_lost(self) -> bool:
+        return self.passed_before and not self.passed_after
+
+    @property
+    def title(self) -> str:
+        return f"line {self.line}" + (f": {self.name}" if self.name else "")
+
+
 class Skill(Record):
     """A skill is something that a chat model can do in the target language."""
 
@@ -244,6 +271,7 @@ class Evaluation(Record):
     chat: tuple[ChatCheck, ...] = ()
     skills: tuple[Skill, ...] = ()
     answers: tuple[Answer, ...] = ()
+    tests: tuple[TestResult, ...] = ()
     embeddings: tuple[Agreement, ...] = ()
     margins: Margins | None = None
     logits: LogitsFingerprint | None = None

@@ -17,6 +17,7 @@ class Shape(Record):
     """This says whether the config names an architecture that predicts the next token."""
     stays_tied: bool = False
     """Some runtime would ignore a separate head of this family, so a repair adds none."""
+    weight_bytes: int = 2
 
     @property
     def parameters_per_token(self) -> int:
@@ -39,3 +40,5 @@ class Source(Record):
     model_type: str | None = None
     shape: Shape | None = None
     """It is None where there is only a tokenizer."""
+    is_chat: bool = False
+    """It has a chat template."""

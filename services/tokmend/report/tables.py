@@ -167,6 +167,15 @@ def answers(evaluation: Evaluation) -> Table:
     return Table(("Prompt", "The original answers", "This model answers"), rows)
 
 
+def lost_tests(evaluation: Evaluation) -> Table:
+    rows = tuple(
+        (f"({t.title}{', required' * t.required}; {t.expected}) {t.prompt}", t.before, t.after)
+        for t in sorted(evaluation.tests, key=lambda test: not test.required)
+        if t.is_lost
+    )
+    return Table(("Your test", "The original passes", "This model fails"), rows)
+
+
 def samples(evaluation: Evaluation) -> Table:
     rows = tuple((sample.prompt, sample.before, sample.after) for sample in evaluation.samples)
     return Table(("Prompt", "The original continues", "This model continues"), rows)
@@ -186,18 +195,18 @@ def runtimes(report: Report) -> Table:
         else:
             rows.append((f"transformers {line}", _UNCHECKED, "run tokmend verify with it"))
     rows.append(("raw tokenizers", _VERIFIED if loads else _UNCHECKED, "reads tokenizer.json"))
-    rows.append(("llama.cpp", *_llama_cpp(report)))
+    rows.append(("llama.cpp", *llama_cpp(report)))
     rows.append(("vLLM", _UNCHECKED, "it tokenizes through transformers by default"))
     return Table(("Runtime", "Status", "Note"), tuple(rows))
 
 
-def _llama_cpp(report: Report) -> Row:
+def llama_cpp(report: Report) -> Row:
     rebuild = report.rebuild
     if report.diagnosis.source.model_type in ("t5", "mt5", "umt5"):
         return BROKEN, "its converter needs T5's own SentencePiece model, which is now stale"
     if rebuild.pattern_after == rebuild.pattern_before or rebuild.llama_cpp_pre_tokenizer:
         return _UNCHECKED, (
-            "tokmend gguf --converter converts it, mends what the converter alone gets wrong, "
+            "tokmend gguf converts it, mends what the converter alone gets wrong, "
             "compares the ids and has llama.cpp write some text"
         )
     return BROKEN, (

@@ -58,6 +58,20 @@ class ForecastPoint(Record):
     monthly_saving: float | None = None
     saving_on_all_text: float | None = None
     """The same share of the whole corpus, where that has passages in other scripts too."""
+    billed_saving: float | None = None
+    """The same share of what a server bills, where the corpus is a log of requests."""
+
+    @property
+    def saving_on_the_bill(self) -> float:
+        shares = self.billed_saving, self.saving_on_all_text, self.saving
+        return next(share for share in shares if share is not None)
+
+
+class BilledShares(Record):
+    """Of all the tokens that a log is billed for, these shares are the target's text."""
+
+    prompts: float
+    answers: float
 
 
 class ScriptRank(Record):
@@ -113,6 +127,7 @@ class Diagnosis(Record):
     text: TextUsed | None = None
     """The forecast, and any repair, learns from this text."""
     ranking: tuple[ScriptRank, ...] = ()
+    billed: BilledShares | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -68,6 +68,18 @@ def text_notices(diagnosis: Diagnosis) -> list[str]:
     return [*found, advice.message] if advice.action == "too-little-text" else found
 
 
+def pattern_notice(diagnosis: Diagnosis, *, has_portable: bool) -> str:
+    """Say, before any training, that llama.cpp will not follow the new pattern."""
+    best = max((point.saving for point in diagnosis.forecast), default=0)
+    kept = min(1 - diagnosis.floor_tokens / max(diagnosis.tokens, 1), best)
+    portable = ", or --regex portable, which changes other scripts' ids too" * has_portable
+    return (
+        f"This repair changes the pattern, so it will not work in llama.cpp or Ollama. For those, "
+        f"give --regex keep, which saves under {figures.percent(kept)} where this saves up to "
+        f"{figures.percent(best)}{portable}."
+    )
+
+
 def private_notes(report: Report) -> list[str]:
     """Say what was left out. It is only for the user, and a public report has none of it."""
     text, rebuild, found = report.diagnosis.text, report.rebuild, []

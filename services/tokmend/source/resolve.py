@@ -9,7 +9,14 @@ from tokmend.addresses import model_id
 from tokmend.errors import InputError
 from tokmend.report.source import Source
 from tokmend.source.fetch import fetch_file, fetch_json, weight_files
-from tokmend.source.files import MODULES, SINGLE_WEIGHTS, WEIGHTS_INDEX, has_tokenizer, list_folder
+from tokmend.source.files import (
+    MODULES,
+    SINGLE_WEIGHTS,
+    WEIGHTS_INDEX,
+    has_tokenizer,
+    is_chat_template,
+    list_folder,
+)
 from tokmend.source.shape import count_parameters, read_shape
 from tokmend.source.support import check_support
 
@@ -109,7 +116,10 @@ def _describe(source: Source, need_weights: bool, count: Callable[[], int | None
     shape = read_shape(config, count())
     if shape and MODULES in source.files:  # It has no head, whatever it was before.
         shape = shape.model_copy(update={"tied": True, "causal": False})
-    return source.model_copy(update={"model_type": config.get("model_type"), "shape": shape})
+    settings = fetch_json(source, "tokenizer_config.json")
+    is_chat = any(map(is_chat_template, source.files)) or bool(settings.get("chat_template"))
+    found = {"model_type": config.get("model_type"), "shape": shape, "is_chat": is_chat}
+    return source.model_copy(update=found)
 
 
 def _count_on_disk(source: Source, need_weights: bool) -> int | None:

@@ -33,6 +33,7 @@ def read_shape(config: Config, parameters: int | None) -> Shape | None:
         context_tokens=_size(config, "max_position_embeddings", "n_positions", "max_seq_len"),
         causal=any(name.endswith(endings) for name in names),
         stays_tied=must_tie,
+        weight_bytes=_weight_bytes(config),
     )
 
 
@@ -61,8 +62,11 @@ def _kv_bytes_per_token(config: Config, hidden_size: int) -> int | None:
     else:
         kv_heads = 1 if config.get("multi_query") else _size(config, "num_key_value_heads") or heads
         values = 2 * kv_heads * (_size(config, "head_dim", "d_kv") or hidden_size // heads)
-    dtype = config.get("dtype") or config.get("torch_dtype")
-    return layers * values * (2 if dtype in ("bfloat16", "float16") else 4)
+    return layers * values * _weight_bytes(config)
+
+
+def _weight_bytes(config: Config) -> int:
+    return 2 if (config.get("dtype") or config.get("torch_dtype")) in ("bfloat16", "float16") else 4
 
 
 def _size(config: Config, *keys: str) -> int | None:

@@ -1,6 +1,7 @@
 """Pin the source, read the text, learn the merges once, and say what is wrong."""
 
 from tokmend import filenames
+from tokmend.billing.log import billed_shares
 from tokmend.collector import collector_paused
 from tokmend.publish.access import check_card
 from tokmend.publish.card import card_header
@@ -13,11 +14,13 @@ from tokmend.source.support import check_new_ids
 from tokmend.stage import Workspace
 from tokmend.stages.texts import write_texts
 from tokmend.tokenizer.diagnose import diagnosis
+from tokmend.tokenizer.diagnose.forecast import billed
 from tokmend.tokenizer.diagnose.inputs import gather_inputs
 from tokmend.tokenizer.format import loader
 from tokmend.tokenizer.format.file import write_tokenizer
 from tokmend.tokenizer.format.folder import FRAMING_PROBE
 from tokmend.tokenizer.format.original import is_plain_bytes, require_loaded
+from tokmend.tokenizer.format.pattern import llama_cpp_type
 from tokmend.tokenizer.repair.learn import learn
 from tokmend.tokenizer.repair.recipe import Recipe
 from tokmend.tokenizer.repair.sizes import size_curve
@@ -49,9 +52,16 @@ def diagnose(workspace: Workspace) -> None:
         curve = size_curve(inputs.original, learned, inputs.eval_text, request)
     progress("measuring", 0.7)
     found = diagnosis.diagnose(inputs, curve)
+    if found.text and found.text.chats:
+        shares = billed_shares(source, request.corpus, workspace.locate, inputs.target, progress)
+        found = billed(found, shares, request) if shares else found
     found.write(out / filenames.DIAGNOSIS)
     for notice in wording.text_notices(found) if repairs else ():
         progress(notice, 0.8)
+    is_new = learned and learned.plan.pre_tokenizer != inputs.original.data.get("pre_tokenizer")
+    if repairs and is_new and request.regex == "scoped":
+        has_portable = llama_cpp_type(inputs.original) is not None
+        progress(wording.pattern_notice(found, has_portable=has_portable), 0.8)
     if repairs and request.push:
         inherited = read_metadata(fetch_small_files(source))
         check_card(card_header(found, request, inherited), source.model)

@@ -15,18 +15,13 @@ from tokmend.proof.loading import LoadCheck
 from tokmend.publish.folder import assemble
 from tokmend.publish.push import push
 from tokmend.report import Outcome, Report
-from tokmend.report.quality import Calibration, Evaluation, Initialization
+from tokmend.report.quality import HELD_VERDICTS, Calibration, Evaluation, Initialization
 from tokmend.report.tokenizer import PromiseCheck
 from tokmend.source.fetch import fetch_small_files
 from tokmend.stage import Workspace
 from tokmend.stages.artifacts import TokenizerArtifacts
 from tokmend.tokenizer.repair.recipe import Recipe
 from tokmend.version import __version__
-
-_HELD_VERDICTS = {
-    "worse": "the repaired model is worse than the untouched one",
-    "unmeasured": "the evaluation could not tell whether the model is as good as the untouched one",
-}
 
 
 def publish(workspace: Workspace) -> None:
@@ -128,4 +123,4 @@ def _checked(report: Report, draft: Path, artifacts: TokenizerArtifacts) -> Repo
 def _reason_to_hold(report: Report) -> str | None:
     if report.request.hold:
         return "the request asked to wait for approval"
-    return None if report.request.force_push else _HELD_VERDICTS.get(report.verdict)
+    return None if report.request.force_push else HELD_VERDICTS.get(report.verdict)

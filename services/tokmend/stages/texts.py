@@ -8,15 +8,20 @@ from typing import Literal
 import orjson
 
 from tokmend.corpus.prepare import find_english
+from tokmend.corpus.user_tests import UserTests, read_tests
+from tokmend.errors import InputError
 from tokmend.filenames import TEXTS
 from tokmend.model.inputs import Texts
 from tokmend.record import Record
+from tokmend.report.source import Source
 from tokmend.report.tokenizer import MEASURED_ON
+from tokmend.source.chat_template import REFUSALS, ChatTemplate
+from tokmend.source.fetch import fetch_small_files
 from tokmend.stage import Workspace
 from tokmend.tokenizer.diagnose.inputs import TokenizerInputs
 
 _TRAIN, _HELD_OUT, _ENGLISH = "train.txt", "held-out.txt", "english.txt"
-_CHATS, _CORPUS = "chats.jsonl", "held-out-{}.txt"
+_CHATS, _CORPUS, _TESTS = "chats.jsonl", "held-out-{}.txt", "tests.json"
 _PARALLEL = ("parallel-target.txt", "parallel-english.txt")
 
 
@@ -34,6 +39,8 @@ def write_texts(
 ) -> None:
     text, eval_text, out = inputs.text, inputs.eval_text, workspace.out
     assert text is not None
+    if inputs.request.tests:
+        _usable_tests(inputs.request.tests, inputs.source, workspace).write(out / _TESTS)
     _write(out / _TRAIN, text.split.train)
     _write(out / _HELD_OUT, text.split.held_out if text.holds_enough_out else eval_text.lines)
     english = find_english(inputs.request.replay, workspace.locate, workspace.progress)
@@ -71,7 +78,29 @@ def read_texts(folder: Path) -> Texts:
         corpora=tuple(
             (name, folder / _CORPUS.format(at)) for at, name in enumerate(labels.corpora)
         ),
+        tests=folder / _TESTS if (folder / _TESTS).exists() else None,
     )
+
+
+def _usable_tests(name: str, source: Source, workspace: Workspace) -> UserTests:
+    """Refuse now, and not after the training, what the model could not be asked."""
+    from transformers import AutoTokenizer
+
+    if source.shape and not source.shape.causal:
+        message = f"{source.model} writes no answers, so it cannot take tests; leave them out"
+        raise InputError("tests-unsupported", message)
+    found, folder = read_tests(name, workspace.locate), fetch_small_files(source)
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    template = ChatTemplate.find(tokenizer, folder)
+    if template is None:
+        return found
+    for test in found.tests:
+        try:
+            template.render(test.messages, test.tools)
+        except REFUSALS as error:
+            message = f"{name}, line {test.line}: the chat template refuses it ({error}); mend it"
+            raise InputError("tests-malformed", message) from error
+    return found
 
 
 def _write(path: Path, lines: Sequence[str]) -> None:

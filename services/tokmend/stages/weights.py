@@ -5,22 +5,29 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from tokmend import filenames
+from tokmend.estimate import Estimate
+from tokmend.estimate import estimate as estimate_on
 from tokmend.model.calibrate import calibrate as train
 from tokmend.model.checkpoint.rehearsal import rehearse
 from tokmend.model.config import TrainConfig
 from tokmend.model.embedding import stages as embedding
 from tokmend.model.evaluate.stage import evaluate as measure
+from tokmend.model.fitting import fitting_memory
 from tokmend.model.initialize import initialize as fill_rows
 from tokmend.model.inputs import ModelInputs
+from tokmend.model.journal import Journal
+from tokmend.model.machine import this_machine
 from tokmend.progress import silent
 from tokmend.proof.checks import require_kept
 from tokmend.proof.loading import LoadCheck
 from tokmend.report.quality import Margins
 from tokmend.report.source import Source
-from tokmend.report.tokenizer import NewTokens
+from tokmend.report.tokenizer import Diagnosis, NewTokens
+from tokmend.request import JobRequest
 from tokmend.source.fetch import fetch_weights
 from tokmend.stage import Workspace
 from tokmend.stages.artifacts import TokenizerArtifacts
@@ -30,7 +37,22 @@ from tokmend.tokenizer.repair.cut import cut_recipe, optional_tokens
 from tokmend.tokenizer.repair.recipe import Recipe
 
 
+def estimate(request: JobRequest, diagnosed: Path, folder: Path) -> Estimate | None:
+    """Say what a repair takes on this machine, working in `folder`."""
+    return estimate_on(
+        request, Diagnosis.read(diagnosed / filenames.DIAGNOSIS), this_machine(folder)
+    )
+
+
 def initialize(workspace: Workspace, resumed: Path | None = None) -> None:
+    if expected := estimate(workspace.request, workspace.artifacts("diagnose"), workspace.out):
+        expected.require_fit()
+        if expected.shortfall:
+            workspace.progress(expected.shortfall, 0)
+    fitting_memory(partial(_initialize, workspace, resumed))
+
+
+def _initialize(workspace: Workspace, resumed: Path | None) -> None:
     request, smaller = workspace.request, workspace.out / filenames.CUT_BACK
     artifacts = TokenizerArtifacts(workspace, workspace.artifacts("rebuild"))
     recipe = Recipe.read(artifacts.diagnosed / filenames.RECIPE)
@@ -55,11 +77,17 @@ def initialize(workspace: Workspace, resumed: Path | None = None) -> None:
         if embedding.is_embedding_model(inputs) and request.mode == "full":
             result = embedding.initialize(inputs, workspace.progress, cut_back)
         else:
-            result = fill_rows(inputs, workspace.out, workspace.progress, cut_back)
+            result = fill_rows(
+                inputs, workspace.out, workspace.progress, cut_back, _journal(workspace)
+            )
     result.write(workspace.out / filenames.RESULT)
 
 
 def calibrate(workspace: Workspace) -> None:
+    fitting_memory(partial(_calibrate, workspace))
+
+
+def _calibrate(workspace: Workspace) -> None:
     initialized, out = workspace.artifacts("initialize"), workspace.out
     with model_inputs(TokenizerArtifacts(workspace)) as inputs:
         calibration = (embedding.calibrate if embedding.is_embedding_model(inputs) else train)(
@@ -76,8 +104,12 @@ def calibrate(workspace: Workspace) -> None:
 def evaluate(workspace: Workspace) -> None:
     initialized, calibrated = workspace.artifacts("initialize"), workspace.artifacts("calibrate")
     with model_inputs(TokenizerArtifacts(workspace)) as inputs:
-        compare = embedding.evaluate if embedding.is_embedding_model(inputs) else measure
-        evaluation, weights_match = compare(inputs, initialized, calibrated, workspace.progress)
+        given = inputs, initialized, calibrated, workspace.progress
+        evaluation, weights_match = fitting_memory(
+            partial(embedding.evaluate, *given)
+            if embedding.is_embedding_model(inputs)
+            else partial(measure, *given, _journal(workspace))
+        )
     require_kept([weights_match])
     evaluation.write(workspace.out / filenames.RESULT)
     weights_match.write(workspace.out / filenames.WEIGHTS_CHECK)
@@ -110,6 +142,10 @@ def model_inputs(
             mode=request.mode,
             budget_tokens=request.budget_tokens,
         )
+
+
+def _journal(workspace: Workspace) -> Journal:
+    return Journal(workspace.checkpoints, workspace.sync_checkpoints)
 
 
 def _language_name(artifacts: TokenizerArtifacts) -> str | None:

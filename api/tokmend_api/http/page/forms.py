@@ -22,6 +22,7 @@ _FILES_AT_MOST = {
     "parallel": 2,
     "exclude_tokens": 1,
     "include_tokens": 1,
+    "tests": 1,
 }
 _LABELS = {
     "push": "Push to",
@@ -30,6 +31,8 @@ _LABELS = {
     "apply": "Repair to apply",
     "resume": "Repair to resume",
     "base": "Original",
+    "versus": "Other models",
+    "gpu_price": "GPU price",
     "allow_ascii": "Allow ASCII",
     "lora_rank": "LoRA rank",
 }
@@ -45,9 +48,9 @@ _GROUPS = {
         "batch_tokens new_rows keep_tied min_rows seed"
     ),
     "Verdict": (
-        "control control_match target_margin regression_margin generation_margin skill_margin"
+        "tests control control_match target_margin regression_margin generation_margin skill_margin"
     ),
-    "Cost": "price monthly_tokens",
+    "Cost": "price monthly_tokens versus prices monthly_requests gpu_price",
     "Publishing": "hold force_push",
 }
 _SUGGESTED_LANGUAGES = 200

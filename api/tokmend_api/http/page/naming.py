@@ -12,7 +12,7 @@ from tokmend.report.tokenizer import Diagnosis
 from tokmend.request import JobRequest
 from tokmend.scripts.languages import find_languages
 
-KINDS = {"repair": "Repair", "diagnose": "Diagnosis", "evaluate": "Evaluation"}
+KINDS = {"repair": "Repair", "diagnose": "Diagnosis", "evaluate": "Evaluation", "cost": "Cost"}
 Badge = tuple[str, str]
 """A badge has a text and the class that colours it."""
 

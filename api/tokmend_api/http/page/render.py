@@ -5,6 +5,7 @@ from functools import cache
 import jinja2
 from fastapi.responses import HTMLResponse
 
+from tokmend import estimate
 from tokmend.jobs.backend import JOB_ID, Backend
 from tokmend.jobs.job import FINISHED
 from tokmend.report import html
@@ -32,6 +33,6 @@ def render(template: str, backend: Backend | None = None, **values: object) -> H
 def _templates() -> jinja2.Environment:
     loaders = [jinja2.PackageLoader(__package__), jinja2.PackageLoader(html.__name__)]
     environment = html.templates().overlay(loader=jinja2.ChoiceLoader(loaders))
-    environment.globals = {**environment.globals, "naming": naming}
+    environment.globals = {**environment.globals, "naming": naming, "estimate": estimate}
     environment.tests = {**environment.tests, "job_id": JOB_ID.fullmatch}
     return environment

@@ -41,8 +41,10 @@ class ItemSummary(Record):
     verdict: Verdict | None = None
     publication: Publication | None = None
     repo_url: str | None = None
+    billed_saving: float | None = None
+    """It would save this share of what the corpus is billed, by which items are ranked."""
     monthly_saving: float | None = None
-    """This is `saving` as money, where the request has `price` and `monthly_tokens`."""
+    """This is `billed_saving` as money, where the request has `price` and `monthly_tokens`."""
     applied_from: str | None = None
     """The repair of this model, its base, was applied to it in place of training."""
     deleted: bool = False

@@ -10,7 +10,9 @@ from tokmend.jobs import uploads
 from tokmend.jobs.backend import Backend
 from tokmend.request import JobOptions
 
-TEXT_OPTIONS = frozenset({"corpus", "replay", "parallel", "exclude_tokens", "include_tokens"})
+TEXT_OPTIONS = frozenset(
+    {"corpus", "replay", "parallel", "exclude_tokens", "include_tokens", "tests"}
+)
 _NO_EFFECT_ON_OUTPUT = frozenset({"hold", "force_push", "price", "monthly_tokens"})
 
 

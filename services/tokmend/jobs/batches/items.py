@@ -44,7 +44,9 @@ def with_forecast(item: Item, diagnosis: Diagnosis, options: JobOptions) -> Item
     added = per_token and added_parameters(options, point.new_tokens, per_token, untying)
     share = added / item.parameters if added is not None and item.parameters else None
     cost = {"added_parameters": added, "added_parameter_share": share}
-    saving = {"saving": point.saving, "monthly_saving": monthly_saving(options, point.saving)}
+    billed = point.saving_on_the_bill
+    saving: dict[str, float | None] = {"saving": point.saving, "billed_saving": billed}
+    saving["monthly_saving"] = monthly_saving(options, billed)
     return changed(item, new_tokens=point.new_tokens, **saving, **cost)
 
 

@@ -20,7 +20,7 @@ from tokmend.report.figures import MISSING, compact, count, money, percent
 from tokmend.report.tables import Row, Table
 
 _FORMULA = re.compile(r"[\s=+@＝＋－＠-]")
-_LAST = ("reason", "message", "monthly_saving", "applied_from", "deleted")
+_LAST = ("reason", "message", "monthly_saving", "applied_from", "deleted", "billed_saving")
 _COLUMNS = [*(name for name in ItemSummary.model_fields if name not in _LAST), *_LAST]
 
 
@@ -36,13 +36,14 @@ def headline(batch: BatchSummary) -> str:
 
 def ranking(batch: BatchDetail, *, job_ids: bool = True) -> Table:
     """List the items that have not stopped, in their order."""
-    columns: Row = ("Model", "Script", "Parameters", "Tokens saved", "Saved a month")
+    columns: Row = ("Model", "Script", "Parameters", "Tokens saved", "Bill saved", "Saved a month")
     columns += ("New tokens", "Model grows", "Status", "Verdict", "Applied from")
     columns += ("Repo", "Job")
     rows = [
         (
             *(item.model, item.script, compact(item.parameters), percent(item.saving)),
             *(
+                percent(None if item.billed_saving == item.saving else item.billed_saving),
                 money(item.monthly_saving),
                 count(item.new_tokens),
                 percent(item.added_parameter_share),
@@ -104,7 +105,13 @@ def _state(item: ItemSummary) -> str:
 
 def _rank(item: ItemSummary) -> tuple[object, ...]:
     cost = item.added_parameter_share or 0
-    return item.saving is None, -(item.saving or 0), cost, item.model, item.script
+    return (
+        item.saving is None,
+        -(item.billed_saving or item.saving or 0),
+        cost,
+        item.model,
+        item.script,
+    )
 
 
 def _inert(value: object) -> object:

@@ -3,20 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import regex
 import transformers
-from jinja2 import TemplateError
 
 from tokmend.model.data.generate import Sampling, clip, generate
 from tokmend.model.data.objective import Objective
-
-Message = dict[str, Any]
-Tool = dict[str, Any]
+from tokmend.source.chat_template import REFUSALS, ChatTemplate, Message, Tool, opens_a_thought
 
 _MARK = "ANSWER"
-_THOUGHT = regex.compile(
+THOUGHT = regex.compile(
     r"(?:<think>|\[THINK\]|<\|channel\|>analysis).*?(?:</think>|\[/THINK\]|final<\|message\|>|\Z)",
     regex.DOTALL,
 )
@@ -33,8 +30,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Chat:
-    template: Any
-    """This transformers tokenizer only renders text."""
+    template: ChatTemplate
     stops: tuple[int, ...]
     turn_end: int | None
     """The template puts this one of `stops` after an answer."""
@@ -45,27 +41,31 @@ class Chat:
         model = original.model
         if model.kind != "causal":
             return None
-        template = transformers.PreTrainedTokenizerFast.from_pretrained(tokenizer_folder)
-        if not template.chat_template:
+        tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(tokenizer_folder)
+        if not (template := ChatTemplate.find(tokenizer, tokenizer_folder)):
             return None
         turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
         try:
-            ending = template.apply_chat_template(turns, tokenize=False).rpartition(_MARK)[2]
-        except (TemplateError, TypeError, ValueError):
+            ending = template.render(turns, opens_answer=False).rpartition(_MARK)[2]
+        except REFUSALS:
             return None
         named = model.module.generation_config.eos_token_id
-        named = [*(named if isinstance(named, list) else [named]), template.eos_token_id]
+        named = [*(named if isinstance(named, list) else [named]), tokenizer.eos_token_id]
         stops = tuple(dict.fromkeys(each for each in named if each is not None))
-        ids = template.encode(ending, add_special_tokens=False)
+        ids = tokenizer.encode(ending, add_special_tokens=False)
         return cls(template, stops, next((each for each in ids if each in stops), None))
 
-    def render(self, messages: Sequence[Message], tools: Sequence[Tool] | None = None) -> str:
-        """Render a conversation up to the start of the answer, with thinking turned off."""
-        text: str = self.template.apply_chat_template(
-            messages, tools, tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
+    def render(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] | None = None,
+        *,
+        thinks: bool | None = False,
+    ) -> str:
+        """Render a conversation up to the start of the answer. None is the template's default."""
+        text = self.template.render(messages, tools, thinks=thinks)
         # Some templates open the thought themselves, and have no switch for it.
-        return f"{text}\n</think>\n\n" if text.rstrip().endswith("<think>") else text
+        return f"{text}\n</think>\n\n" if thinks is False and opens_a_thought(text) else text
 
     def prompts(self, objective: Objective, questions: Sequence[str]) -> list[list[int]]:
         texts = (self.render([{"role": "user", "content": question}]) for question in questions)
@@ -88,24 +88,27 @@ class Chat:
         An answer that is stuck on one or two tokens is given up.
         """
 
+        def shown(row: int, ids: list[int]) -> str:
+            return self._shown(objective, ids, "<think>" * opens_a_thought(prompts[row]))
+
         def is_full(row: int, ids: list[int]) -> bool:
             is_stuck = len(ids) >= _STUCK_TOKENS and len(set(ids[-_STUCK_TOKENS:])) <= 2
-            return is_stuck or len(self._shown(objective, ids).encode()) > most_bytes[row]
+            return is_stuck or len(shown(row, ids).encode()) > most_bytes[row]
 
         rows = [objective.encode(prompt, specials=True) for prompt in prompts]
         spare = [max(objective.model.context_tokens - len(row), 1) for row in rows]
         limits = [min(a + _THOUGHT_TOKENS, b) for a, b in zip(most_bytes, spare, strict=True)]
         written = generate(objective, rows, limits, None, self.stops, is_full)
         return [
-            Reply(clip(self.text(objective, ids), most), ids[-1] in self.stops)
-            for ids, most in zip(written, most_bytes, strict=True)
+            Reply(clip(shown(row, ids).strip(), most_bytes[row]), ids[-1] in self.stops)
+            for row, ids in enumerate(written)
         ]
 
     def text(self, objective: Objective, ids: Sequence[int]) -> str:
         """Give an answer as a user sees it, with no thought and no end of turn."""
         return self._shown(objective, ids).strip()
 
-    def _shown(self, objective: Objective, ids: Sequence[int]) -> str:
+    def _shown(self, objective: Objective, ids: Sequence[int], opening: str = "") -> str:
         shown = [each for each in ids if each not in self.stops]
         text = objective.tokenizer.decode(shown, skip_special_tokens=False)
-        return _THOUGHT.sub("", text)
+        return THOUGHT.sub("", opening + text)

@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 
 import orjson
-from jinja2 import TemplateError
 
-from tokmend.model.data.chat import Chat, Message
+from tokmend.model.data.chat import THOUGHT, Chat
 from tokmend.model.data.objective import Objective, Role, TokenRow
+from tokmend.source.chat_template import REFUSALS, Message
 
 _MARK = "\ue000answer\ue000"
 _MOST_LOGGED_CHATS = 20_000
@@ -41,17 +41,21 @@ class ChatRows:
             return [each for each in chats if len(self._between_answers(each)) > 1]
 
     def _between_answers(self, messages: list[Message]) -> list[str]:
-        marked = [m | {"content": _MARK} if m["role"] == "assistant" else m for m in messages]
+        """The template sees each logged thought, and keeps or drops it as it does when served."""
+        marked = [
+            m | {"content": _split(m["content"])[0] + _MARK} if m["role"] == "assistant" else m
+            for m in messages
+        ]
         try:
-            text = self.chat.template.apply_chat_template(marked, tokenize=False)
-        except (TemplateError, TypeError, ValueError):
+            text = self.chat.template.render(marked, opens_answer=False)
+        except REFUSALS:
             return []
         parts = text.split(_MARK)
         return parts if len(parts) == 1 + sum(m["role"] == "assistant" for m in messages) else []
 
     def _tokens(self, messages: list[Message]) -> Tokens:
         parts = [self.objective.encode(p, specials=True) for p in self._between_answers(messages)]
-        answers = (m["content"] for m in messages if m["role"] == "assistant")
+        answers = (_split(m["content"])[1] for m in messages if m["role"] == "assistant")
         tokens = [(each, Role.PROMPT) for each in parts[0]]
         for answer, after in zip(answers, parts[1:], strict=True):
             end = after.index(self.chat.turn_end) + 1 if self.chat.turn_end in after else 1
@@ -63,3 +67,10 @@ class ChatRows:
         ids, roles = [each for each, _ in tokens], [role for _, role in tokens]
         size = len(self.objective.tokenizer.decode(ids).encode())
         return TokenRow(ids[:-1], ids[1:], scored_bytes=size, roles=roles[1:])
+
+
+def _split(content: str) -> tuple[str, str]:
+    """Give the thought that opens an answer, and the rest."""
+    thought = THOUGHT.match(content, len(content) - len(content.lstrip()))
+    end = len(content) - len(content[thought.end() :].lstrip()) if thought else 0
+    return content[:end], content[end:]

@@ -4,6 +4,7 @@ The evaluation words its prompts differently, so that a model cannot pass by kno
 """
 
 import random
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -17,6 +18,7 @@ from tokmend.model.data.chat import Chat
 from tokmend.model.data.generate import generate
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.passages import distinct_share
+from tokmend.model.journal import Journal
 from tokmend.record import Record
 
 
@@ -25,10 +27,12 @@ class Wording(NamedTuple):
     """The text takes the place of `{text}`, and the language's name that of `{language}`."""
     opening: str = ""
     """The answer is begun with this, so that none of it is spent on a preamble."""
+    thinks: bool = False
+    """A model that can think is let do so."""
 
     def render(self, chat: Chat, text: str, language: str) -> str:
-        content = self.question.format(text=text, language=language)
-        return chat.render([{"role": "user", "content": content}]) + self.opening
+        turn = {"role": "user", "content": self.question.format(text=text, language=language)}
+        return chat.render([turn], thinks=self.thinks) + self.opening
 
 
 ECHOES = (
@@ -48,9 +52,9 @@ INTO_ENGLISH = (
 )
 REPLIES = (
     Wording("Answer in {language}.\n\n{text}"),
-    Wording("{text}"),
+    Wording("{text}", thinks=True),
     Wording("Go on with this in {language}: {text}"),
-    Wording("Comment on this in {language}.\n\n{text}"),
+    Wording("Comment on this in {language}.\n\n{text}", thinks=True),
 )
 _SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal})\s+|(?<=[\u3002\uff01\uff1f])")
 _LEAST_DISTINCT = 0.7
@@ -102,11 +106,16 @@ class Interview:
     language: str
     target: regex.Pattern[str]
 
-    def rounds(self, texts: Iterator[str], meter: Meter) -> tuple[list[Round], int]:
+    def rounds(
+        self, texts: Iterator[str], meter: Meter, journal: Journal
+    ) -> tuple[list[Round], int]:
         """Also give the number of tokens that were read and written."""
-        preset, found, tokens = self.original.model.preset, list[Round](), 0
+        preset, kind = self.original.model.preset, tuple[list[Round], int, float]
+        found, earlier, spent = journal.read("interview", kind) or (list[Round](), 0, 0.0)
+        tokens = 0
+        deque(islice(texts, 6 * preset.samples * len(found)), maxlen=0)
         wordings = {True: cycle(INTO_ENGLISH), False: cycle(REPLIES)}
-        while meter(tokens) < 1:
+        while spent + meter(tokens) < 1:
             is_reading = len(found) % (_READINGS_A_REPLY + 1) != 1
             wording, asked = next(wordings[is_reading]), [*islice(texts, 6 * preset.samples)]
             prompts = [wording.render(self.chat, text, self.language) for text in asked]
@@ -121,4 +130,5 @@ class Interview:
                 each for each in pairs if is_sound(each[1], self.target if is_reading else None)
             ]
             found.append(Round(is_reading=is_reading, exchanges=sound))
-        return found, tokens
+            journal.write("interview", kind, (found, earlier + tokens, spent + meter(tokens)))
+        return found, earlier + tokens

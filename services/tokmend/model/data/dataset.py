@@ -9,13 +9,14 @@ from typing import Self
 from tokmend.model.checkpoint.grow import Growth
 from tokmend.model.compute import Compute
 from tokmend.model.data import passages
-from tokmend.model.data.chat import Chat, Message
+from tokmend.model.data.chat import Chat
 from tokmend.model.data.chat_rows import ChatRows
 from tokmend.model.data.objective import Objective, TokenRow
 from tokmend.model.data.replay import Replay
 from tokmend.model.data.stats import CorpusStats
 from tokmend.model.inputs import ModelInputs, Texts
 from tokmend.model.presets import Preset
+from tokmend.source.chat_template import Message
 
 _VALIDATION_SHARE, _MOST_VALIDATION_LINES = 0.05, 400
 _COUNTED_BYTES_A_SECOND, _LEAST_COUNTED_BYTES, _MOST_COUNTED_BYTES = 50_000, 2e6, 64e6

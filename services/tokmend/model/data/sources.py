@@ -9,13 +9,14 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from tokmend.model.data.chat import Chat, Message
+from tokmend.model.data.chat import Chat
 from tokmend.model.data.chat_rows import ChatRows
 from tokmend.model.data.collator import Example
 from tokmend.model.data.conversations import ECHOES, Round, sentences
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.pieces import OldPieces
 from tokmend.model.presets import Preset
+from tokmend.source.chat_template import Message
 
 BEFORE, _AFTER = 6, 7
 """A window has this many tokens on each side of the one that it was drawn for."""

@@ -24,7 +24,7 @@ _LEAST_ENGLISH_BYTES = 16
 
 def render(chat: Chat, prompt: Prompt) -> str:
     turn = {"role": "user", "content": prompt.text}
-    return chat.render([turn], list(prompt.tools) or None) + prompt.opening
+    return chat.render([turn], list(prompt.tools) or None, thinks=prompt.thinks) + prompt.opening
 
 
 def each(grade: Callable[[str, Reply], float]) -> Grader:
@@ -79,7 +79,7 @@ class Reading:
     chat: Chat
     original: Objective
     target: regex.Pattern[str]
-    _blind_bits: dict[Prompt, float] = field(default_factory=dict)
+    blind_bits: dict[Prompt, float] = field(default_factory=dict)
 
     def __call__(
         self, model: Objective, prompts: Sequence[Prompt], replies: Sequence[Reply]
@@ -89,9 +89,9 @@ class Reading:
         if model is self.original:
             others = [*prompts[1:], prompts[0]]
             blind = self._costs(model, others, english)
-            self._blind_bits.update(zip(prompts, blind, strict=True))
+            self.blind_bits.update(zip(prompts, blind, strict=True))
         bits = self._costs(model, prompts, english)
-        return [self._blind_bits[prompt] - own for prompt, own in zip(prompts, bits, strict=True)]
+        return [self.blind_bits[prompt] - own for prompt, own in zip(prompts, bits, strict=True)]
 
     def _costs(self, model: Objective, prompts: Sequence[Prompt], texts: list[str]) -> list[float]:
         answers = [self.original.encode(text) for text in texts]

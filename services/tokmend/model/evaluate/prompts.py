@@ -6,13 +6,13 @@ instruction comes before its text, and so is read once for a whole batch.
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 import regex
 
 from tokmend.model.data import passages
-from tokmend.model.data.chat import Tool
+from tokmend.source.chat_template import Tool
 
 TOOL_NAME, TOOL_ARGUMENT = "find_document", "title"
 
@@ -52,6 +52,7 @@ class Prompt:
     opening: str = ""
     """The answer is begun with this, so that its room is not spent on a preamble."""
     tools: tuple[Tool, ...] = ()
+    thinks: bool = False
 
 
 class Prompts:
@@ -78,6 +79,11 @@ class Prompts:
             text = f"{ask}\n\nBooking {number} is in the name of {name}."
             room = len(name.encode()) + _SPARE_BYTES
             yield Prompt(text, room, f"{name} {number}", "Confirmed. Booking")
+
+    def thinking(self) -> Iterator[Prompt]:
+        """An answer cannot be begun before its thought, so it has room for a preamble."""
+        for prompt in self.copying():
+            yield replace(prompt, room=prompt.room + 4 * _SPARE_BYTES, opening="", thinks=True)
 
     def writing(self) -> Iterator[Prompt]:
         ask = f"A friend sent me the message below. Write my reply to it in {self._language}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from statistics import fmean
 
@@ -13,6 +14,7 @@ from tokmend.model.evaluate.grading import render
 from tokmend.model.evaluate.prompts import Prompt
 from tokmend.model.evaluate.score import interval, resampled
 from tokmend.model.evaluate.tasks import Task
+from tokmend.model.journal import Journal
 from tokmend.report.quality import Answer, Skill, SkillStatus
 
 GRAVE = 2.5
@@ -24,29 +26,45 @@ _CERTAINTY = 0.995
 """Ten skills are tested, and all together should seldom condemn an unharmed model."""
 _SHOWN_CHARACTERS = 200
 _ABSENT: tuple[None, None, SkillStatus] = None, None, "absent"
+_Measured = list[tuple[Skill, list[Answer]]]
 
 
 def measure_skills(
-    chat: Chat, old: Objective, new: Objective, tasks: Sequence[Task], margin: float
+    chat: Chat,
+    old: Objective,
+    new: Objective,
+    tasks: Sequence[Task],
+    margin: float,
+    journal: Journal | None = None,
 ) -> Iterator[tuple[Skill, list[Answer]]]:
     """Until the original has shown one skill, each begins with a few prompts that can end it."""
-    size, is_able = old.model.preset.skill_prompts, False
-    for task in tasks:
-        trial = _Trial(chat, task, iter(task.prompts))
-        if not trial.ask_original(old, size if is_able else _FIRST_PROMPTS):
-            continue
-        if not is_able and fmean(trial.before) >= task.least / 2:
-            trial.ask_original(old, size - _FIRST_PROMPTS)
-        if fmean(trial.before) < task.least:
-            yield trial.skill(margin), []
-            continue
-        is_able = True
-        for rounds in range(1, _MOST_ROUNDS + 1):
-            trial.ask_repaired(new)
-            skill = trial.skill(margin)
-            if _is_settled(skill, margin, rounds) or not trial.ask_original(old, size):
-                break
-        yield skill, trial.shown(new)
+    journal, is_able = journal or Journal(), False
+    for number, task in enumerate(tasks):
+        measure = partial(
+            _measure, _Trial(chat, task, iter(task.prompts)), old, new, margin, is_able
+        )
+        for skill, shown in journal.keep(f"skill-{number}", _Measured, measure):
+            is_able = is_able or skill.status != "absent"
+            yield skill, shown
+
+
+def _measure(
+    trial: "_Trial", old: Objective, new: Objective, margin: float, is_able: bool
+) -> _Measured:
+    """Give nothing where the text makes no prompts."""
+    size, least = old.model.preset.skill_prompts, trial.task.least
+    if not trial.ask_original(old, size if is_able else _FIRST_PROMPTS):
+        return []
+    if not is_able and fmean(trial.before) >= least / 2:
+        trial.ask_original(old, size - _FIRST_PROMPTS)
+    if fmean(trial.before) < least:
+        return [(trial.skill(margin), [])]
+    for rounds in range(1, _MOST_ROUNDS + 1):
+        trial.ask_repaired(new)
+        skill = trial.skill(margin)
+        if _is_settled(skill, margin, rounds) or not trial.ask_original(old, size):
+            break
+    return [(skill, trial.shown(new))]
 
 
 def weigh(

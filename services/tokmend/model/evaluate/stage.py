@@ -1,8 +1,10 @@
 """The evaluate stage: the finished checkpoint, reloaded and compared with the original."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from tokmend.corpus.user_tests import UserTests
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.checkpoint.probe import PROBE, differ, fingerprint, load_probe, probe
 from tokmend.model.checkpoint.save import CHECKPOINT
@@ -25,20 +27,37 @@ from tokmend.model.evaluate.score import (
 from tokmend.model.evaluate.skills import measure_skills
 from tokmend.model.evaluate.speed import writing_speed
 from tokmend.model.evaluate.tasks import list_tasks
+from tokmend.model.evaluate.user_tests import as_skill, run_tests
 from tokmend.model.evaluate.verdict import judge
 from tokmend.model.init.student import REPLAY
 from tokmend.model.inputs import ModelInputs
+from tokmend.model.journal import Journal
 from tokmend.model.presets import Preset
 from tokmend.progress import Progress
-from tokmend.report.quality import Answer, ChatCheck, Evaluation, Loss, Sample, Skill, Speed
+from tokmend.report.quality import (
+    Answer,
+    ChatCheck,
+    Evaluation,
+    Generation,
+    Loss,
+    Sample,
+    Skill,
+    Speed,
+    TestResult,
+)
 from tokmend.report.tokenizer import NewToken, PromiseCheck
 
 _TIMED_PROMPT_BYTES = 24
 
 
 def evaluate(
-    inputs: ModelInputs, initialized: Path, calibrated: Path, progress: Progress
+    inputs: ModelInputs,
+    initialized: Path,
+    calibrated: Path,
+    progress: Progress,
+    journal: Journal | None = None,
 ) -> tuple[Evaluation, PromiseCheck]:
+    keep = (journal or Journal()).keep
     progress("loading the models", 0)
     device = best_device()
     replay = Replay.read(initialized / REPLAY)
@@ -54,27 +73,38 @@ def evaluate(
     losses, tokens = [], inputs.new_tokens.tokens
     for index, text in enumerate(texts):
         progress(f"scoring {text.name} text", 0.05 + 0.3 * index / len(texts))
-        losses.append(_loss(text, old, new, tokens, control.get(text.name)))
+        measure = partial(_loss, text, old, new, tokens, control.get(text.name))
+        losses.append(keep(text.name, Loss, measure))
     corpora = held_out_by_corpus(inputs.texts, replay, old.model)
-    corpus_losses = tuple(_loss(text, old, new, tokens, None) for text in corpora)
+    corpus_losses = tuple(
+        keep(f"corpus-{at}", Loss, partial(_loss, text, old, new, tokens, None))
+        for at, text in enumerate(corpora)
+    )
 
     target = next((text.passages for text in texts if text.name == "target"), [])
     generation, samples, speeds = None, tuple[Sample, ...](), tuple[Speed, ...]()
     if old.kind == "causal" and target:
         progress("generating", 0.35)
         release_memory(device)
-        generation, samples = measure_generation(old, new, target, inputs, preset)
+        write = partial(measure_generation, old, new, target, inputs, preset)
+        generation, samples = keep("generation", tuple[Generation, tuple[Sample, ...]], write)
         progress("timing", 0.45)
-        speeds = _speeds(old, new, texts, preset)
+        speeds = keep("speeds", tuple[Speed, ...], partial(_speeds, old, new, texts, preset))
     checks, skills, answers = tuple[ChatCheck, ...](), list[Skill](), list[Answer]()
     if chat := Chat.find(inputs.tokenizer, old):
         progress("chatting", 0.5)
-        checks = check_chat(chat, old, new, 2 * preset.sample_tokens)
+        check = partial(check_chat, chat, old, new, 2 * preset.sample_tokens)
+        checks = keep("chat", tuple[ChatCheck, ...], check)
         tasks = list(list_tasks(chat, old, inputs))
-        for skill, shown in measure_skills(chat, old, new, tasks, inputs.margins.skill):
+        for skill, shown in measure_skills(chat, old, new, tasks, inputs.margins.skill, journal):
             skills.append(skill)
             answers += shown
             progress("measuring skills", 0.55 + 0.45 * len(skills) / len(tasks))
+    tests = tuple[TestResult, ...]()
+    if inputs.texts.tests and old.kind == "causal":
+        progress("running your tests", 0.99)
+        tests = run_tests(UserTests.read(inputs.texts.tests).tests, chat, old, new)
+        skills.append(as_skill(tests, inputs.margins.skill))
     verdict, explanation = judge(
         losses,
         generation,
@@ -82,6 +112,7 @@ def evaluate(
         inputs.margins,
         skills,
         corpora=corpus_losses,
+        tests=tests,
         doubt=find_doubt(old, texts, losses),
     )
     evaluation = Evaluation(
@@ -95,6 +126,7 @@ def evaluate(
         chat=checks,
         skills=tuple(skills),
         answers=tuple(answers),
+        tests=tests,
         margins=inputs.margins,
         logits=fingerprint(load_probe(calibrated)) if (calibrated / PROBE).exists() else None,
     )

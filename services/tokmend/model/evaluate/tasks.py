@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import regex
-from jinja2 import TemplateError
 
 from tokmend.model.data import passages
 from tokmend.model.data.chat import Chat, Reply
@@ -16,6 +15,7 @@ from tokmend.model.evaluate.grading import Grader, each
 from tokmend.model.evaluate.prompts import TOOL_NAME, Prompt, Prompts
 from tokmend.model.evaluate.translation import read_pairs
 from tokmend.model.inputs import ModelInputs
+from tokmend.source.chat_template import REFUSALS
 
 LEAST_READING = 0.25
 _MOST_LINES = 4000
@@ -53,6 +53,8 @@ def list_tasks(chat: Chat, original: Objective, inputs: ModelInputs) -> Iterator
     yield Task("ending turns", "share ended", prompts.ending(), each(grading.has_ended))
     if _takes_tools(chat, next(prompts.tool_call(), None)):
         yield Task("tool calls", "chrF", prompts.tool_call(), each(grading.tool_call))
+    if chat.template.can_think:
+        yield Task("thinking first", "share copied", prompts.thinking(), each(grading.has_words))
     yield Task("long passages", "share recalled", long_passage, each(grading.recall), 0.4)
     pairs = read_pairs(inputs.texts.parallel) if inputs.texts.parallel else []
     for name, into_english in (("into English", True), ("from English", False)):
@@ -64,7 +66,7 @@ def list_tasks(chat: Chat, original: Objective, inputs: ModelInputs) -> Iterator
 def _takes_tools(chat: Chat, prompt: Prompt | None) -> bool:
     try:
         return prompt is not None and TOOL_NAME in grading.render(chat, prompt)
-    except (TemplateError, TypeError, ValueError):
+    except REFUSALS:
         return False
 
 

@@ -3,7 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from tokmend.model.evaluate.skills import GRAVE
-from tokmend.report.quality import BeforeAfter, ChatCheck, Generation, Loss, Margins, Skill, Verdict
+from tokmend.report.quality import (
+    BeforeAfter,
+    ChatCheck,
+    Generation,
+    Loss,
+    Margins,
+    Skill,
+    TestResult,
+    Verdict,
+)
 
 LEAST_BYTES = 1000
 """Of held-out target text. Less gives no verdict."""
@@ -24,12 +33,17 @@ def judge(
     skills: Sequence[Skill] = (),
     *,
     corpora: Sequence[Loss] = (),
+    tests: Sequence[TestResult] = (),
     doubt: str | None = None,
 ) -> tuple[Verdict, str]:
     """`doubt` says why the original's losses cannot be believed."""
     writing = list(_broken_writing(generation, margins.generation))
     lost = [what for what, is_sure in writing if is_sure]
     lost += [f"it keeps only {_share(skill)}" for skill in skills if skill.status == "lost"]
+    if lines := [str(test.line) for test in tests if test.required and test.is_lost]:
+        lost.insert(
+            0, f"it fails a required test that the original passes (line {', '.join(lines)})"
+        )
     rises = list(_rises(losses, corpora, margins))
     harms = [*lost, *(what for what, is_sure in rises if is_sure)]
     harms += [f'it fails the chat check "{c.name}"' for c in chat if c.status == "failed"]
@@ -48,6 +62,8 @@ def judge(
         sentences.append(f"The samples are too few or too varied to be sure: {'; '.join(unclear)}.")
     elif kept := [skill.name for skill in skills if skill.status == "kept"]:
         sentences.append(f"It keeps the original's skills: {', '.join(kept)}.")
+    if count := sum(t.required and not (t.passed_before or t.passed_after) for t in tests):
+        sentences.append(f"Both models fail {count} of the required tests.")
     if target and side is not None:
         sentences += _against_control(target, margins)
     if harms or side == 1:
@@ -69,8 +85,8 @@ def _on_target(target: Loss | None, margins: Margins, doubt: str | None) -> tupl
 
 
 def _share(skill: Skill) -> str:
-    low, high = skill.kept_interval or (0, 0)
-    return f"{skill.kept:.0%} of its skill at {skill.name} ({low:.0%} to {high:.0%})"
+    bounds = " ({:.0%} to {:.0%})".format(*skill.kept_interval) if skill.kept_interval else ""
+    return f"{skill.kept:.0%} of its skill at {skill.name}{bounds}"
 
 
 def _side(change: float, interval: tuple[float, float] | None, margin: float) -> int:

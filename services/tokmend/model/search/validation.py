@@ -3,13 +3,14 @@
 import random
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from statistics import fmean
 
 import regex
 
 from tokmend.model.data import passages
-from tokmend.model.data.chat import Chat
+from tokmend.model.data.chat import Chat, Reply
 from tokmend.model.data.conversations import sentences
 from tokmend.model.data.objective import Objective
 from tokmend.model.evaluate.grading import Reading, render
@@ -17,6 +18,7 @@ from tokmend.model.evaluate.prompts import Prompt
 from tokmend.model.evaluate.score import score
 from tokmend.model.evaluate.tasks import LEAST_READING
 from tokmend.model.inputs import ModelInputs
+from tokmend.model.journal import Journal
 from tokmend.report.quality import TriedSize
 
 _READ, _OPENING = "Render the following in English.", "Rendered in English:\n\n"
@@ -34,6 +36,7 @@ class Validation:
         chat: Chat | None,
         lines: Sequence[str],
         prompts: int,
+        journal: Journal,
     ) -> None:
         """Measure the original, which must not have grown yet."""
         began = time.monotonic()
@@ -42,7 +45,7 @@ class Validation:
         drawn = islice(sentences(lines, most, random.Random(0)), 20 * prompts)
         texts = sorted(dict.fromkeys(drawn), key=lambda text: len(text.encode()) < most / 2)
         self._texts = passages.spread(texts[:prompts], _SCORED_BYTES_A_PROMPT * prompts)
-        self._bits = sum(score(original, self._texts).bits)
+        self._bits = journal.keep("bits", float, lambda: sum(score(original, self._texts).bits))
         self._reading, self._read = None, 0.0
         if chat:
             self._prompts = [
@@ -50,9 +53,16 @@ class Validation:
                 for text in texts[:prompts]
             ]
             rendered = [render(chat, prompt) for prompt in self._prompts]
-            self._replies = chat.replies(original, rendered, [_ANSWER_BYTES] * len(rendered))
+            ask = partial(chat.replies, original, rendered, [_ANSWER_BYTES] * len(rendered))
+            self._replies = journal.keep("replies", list[Reply], ask)
             reading = Reading(chat, original, target)
-            self._read = fmean(reading(original, self._prompts, self._replies))
+
+            def read() -> tuple[float, list[float]]:
+                saved = fmean(reading(original, self._prompts, self._replies))
+                return saved, [reading.blind_bits[prompt] for prompt in self._prompts]
+
+            self._read, blind = journal.keep("reading", tuple[float, list[float]], read)
+            reading.blind_bits.update(zip(self._prompts, blind, strict=True))
             self._reading = reading if self._read >= LEAST_READING else None
         self.seconds = time.monotonic() - began
 

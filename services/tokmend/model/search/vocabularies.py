@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 from tokmend.model.data.objective import Objective
 from tokmend.model.inputs import ModelInputs
+from tokmend.report.quality import LEAST_SAVING
 
-LEAST_SAVING = 0.05
 _STEP = 1.13
 """Each size saves this many times what the one before it does."""
 _IMPOSSIBLE_SCORE = -1e6

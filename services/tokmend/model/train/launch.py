@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from torch import distributed
 
-from tokmend.errors import TokmendError
+from tokmend.errors import TransientError
 from tokmend.model.device import best_device, release_memory
 from tokmend.model.train.distributed import World
 from tokmend.model.train.job import TrainJob, TrainResult
@@ -44,7 +44,8 @@ def _torchrun(size: int, job_file: str, progress: Progress) -> None:
                 step, fraction, metrics = json.loads(line[len(_REPORT) :])
                 progress(step, fraction, **metrics)
     if launcher.returncode:
-        raise TokmendError("training-failed", "a training process failed; the log has the cause")
+        message = "a training process failed, for a cause that is in the log; try again to go on"
+        raise TransientError("training-failed", message)
 
 
 def _report(step: str, fraction: float, /, **metrics: float) -> None:

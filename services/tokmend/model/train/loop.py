@@ -13,7 +13,7 @@ from tokmend.progress import Progress
 
 _VALIDATIONS = 6
 """A run scores the validation slice and saves a snapshot this often."""
-_MOST_SECONDS_BETWEEN_SNAPSHOTS = 600
+_MOST_SECONDS_BETWEEN_SNAPSHOTS = 60
 _MOST_CURVE_POINTS = 200
 _SKIPS_FORGIVEN, _MOST_SKIPPED_SHARE = 2, 0.05
 

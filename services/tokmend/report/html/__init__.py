@@ -12,6 +12,7 @@ from markupsafe import Markup
 from tokmend.report import (
     Report,
     assessment_tables,
+    bill_tables,
     corpus_tables,
     diagnosis_tables,
     figures,
@@ -71,6 +72,7 @@ def templates() -> jinja2.Environment:
         tables,
         teaching,
         assessment_tables,
+        bill_tables,
         corpus_tables,
         diagnosis_tables,
         charts,

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from tokmend.report import Report, figures, teaching
-from tokmend.report.html.plot import Axis, Line, Point, draw, round_ticks
+from tokmend.report import Report, bill_tables, figures, teaching
+from tokmend.report.bills import Bills
+from tokmend.report.html.plot import Axis, Line, Point, draw, draw_bars, round_ticks
 from tokmend.report.tokenizer import Diagnosis, Rebuild
 
 
@@ -71,6 +72,11 @@ def trade_chart(report: Report) -> Markup | None:
         ),
         lines,
     )
+
+
+def bill_chart(bills: Bills) -> Markup:
+    title, bars = bill_tables.bars(bills)
+    return draw_bars(f"{title}, against the highest. A repair may save the light part too.", bars)
 
 
 def _floors(diagnosis: Diagnosis, width: float) -> list[Line]:

@@ -1,4 +1,4 @@
-"""Draw a line chart as SVG. It has colours of its own, which a style sheet may override."""
+"""Draw a chart as SVG. It has colours of its own, which a style sheet may override."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -65,6 +65,19 @@ def draw(x: Axis, y: Axis, lines: Sequence[Line]) -> Markup:
         title=f"{y.title}. {'; '.join(line.label for line in lines)}",
         body=Markup().join(parts),
     )
+
+
+def draw_bars(title: str, bars: Sequence[tuple[str, float, float]]) -> Markup:
+    """Each bar has a label, and the shares of the width to which it is solid and light."""
+    parts, bar = [_text(title, 14, 20, "start")], Markup('<rect x="14" y="{}" {} height="14"/>')
+    for row, (label, solid, light) in enumerate(bars):
+        top = _TOP + 2 * row * _LEGEND_ROW + 10
+        parts.append(_text(label, 14, top, "start"))
+        for share, colour in ((light, "#9fd3d0"), (solid, "#0b7a75")):
+            size = Markup('width="{:.1f}" fill="{}"').format(share * (_RIGHT - 14), colour)
+            parts.append(bar.format(top + 6, size))
+    height = _TOP + 2 * len(bars) * _LEGEND_ROW
+    return _FRAME.format(width=_WIDTH, height=height, title=title, body=Markup().join(parts))
 
 
 def round_ticks(low: float, high: float) -> list[float]:

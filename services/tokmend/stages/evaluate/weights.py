@@ -6,6 +6,7 @@ from pathlib import Path
 from tokmend import filenames
 from tokmend.model.embedding import stages as embedding
 from tokmend.model.evaluate.stage import evaluate_finished
+from tokmend.model.fitting import fitting_memory
 from tokmend.model.inputs import ModelInputs
 from tokmend.report import Assessment, Outcome
 from tokmend.report.quality import Margins
@@ -42,7 +43,9 @@ def evaluate(workspace: Workspace) -> None:
     with tempfile.TemporaryDirectory(dir=workspace.out.parent) as scratch:
         is_embedding = embedding.is_embedding_model(inputs)
         measure = embedding.evaluate_finished if is_embedding else evaluate_finished
-        evaluation = measure(inputs, folder, Path(scratch), workspace.progress)
+        evaluation = fitting_memory(
+            lambda: measure(inputs, folder, Path(tempfile.mkdtemp(dir=scratch)), workspace.progress)
+        )
     assessment = Assessment(
         model=request.model,
         revision=source.revision,

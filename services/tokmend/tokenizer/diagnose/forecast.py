@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tokmend.report.source import Shape
-from tokmend.report.tokenizer import ForecastPoint
+from tokmend.report.tokenizer import BilledShares, Diagnosis, ForecastPoint
 from tokmend.request import JobOptions, added_parameters, monthly_saving
 from tokmend.tokenizer.diagnose.eval_text import EvalText
 from tokmend.tokenizer.format.file import TokenizerFile
@@ -52,8 +52,20 @@ def forecast(
             kv_bytes_per_page=kv_bytes and round(kv_bytes * a_page),
             context_characters=context and round(context * characters / tokens),
             cost_per_1000_pages=None if options.price is None else options.price * a_page / 1000,
-            monthly_saving=monthly_saving(options, 1 - tokens / before),
+            monthly_saving=monthly_saving(options, 1 - in_all / (before + others)),
             saving_on_all_text=1 - in_all / (before + others) if others else None,
         )
 
     return (point(0, before), *(point(size, tokens) for size, tokens in curve.tokens.items()))
+
+
+def billed(diagnosis: Diagnosis, shares: BilledShares, options: JobOptions) -> Diagnosis:
+    """A log's template, system prompts and tools are billed too, and save nothing."""
+
+    def point(each: ForecastPoint) -> ForecastPoint:
+        saving = each.saving * (shares.prompts + shares.answers)
+        money = {"billed_saving": saving, "monthly_saving": monthly_saving(options, saving)}
+        return each.model_copy(update=money)
+
+    points = tuple(map(point, diagnosis.forecast))
+    return diagnosis.model_copy(update={"billed": shares, "forecast": points})

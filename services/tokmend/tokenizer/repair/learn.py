@@ -1,5 +1,6 @@
 """Learn a repair: the pattern, the missing characters, then BPE on top of the old merges."""
 
+import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from tokmend.tokenizer.diagnose.findings.splits import is_split
 from tokmend.tokenizer.format import pattern
 from tokmend.tokenizer.format.file import TokenizerFile
 from tokmend.tokenizer.format.marks import keeping_marks
+from tokmend.tokenizer.format.pretokens import PreTokenizer
 from tokmend.tokenizer.format.rule import TokenRule
 from tokmend.tokenizer.repair.bpe import MergeSearch
 from tokmend.tokenizer.repair.characters import ESSENTIAL, missing_characters
@@ -36,6 +38,8 @@ FORECAST_TOKENS = 32_000
 LEAST_USES = 2
 LONGEST_TOKEN_BYTES = 72
 """Past this a token is a repeated sentence, not a word."""
+_WORTH_A_PATTERN, _DRAWN_WORDS = 0.02, 4000
+"""llama.cpp cannot follow a new pattern, so its cuts must be this share of the tokens."""
 
 
 @dataclass(frozen=True)
@@ -120,12 +124,22 @@ def _in_many_conversations(
 def with_pattern(
     original: TokenizerFile, target: Target, words: Words, options: JobOptions
 ) -> TokenizerFile:
-    """A pattern that does the target no harm is left as it is."""
+    """A pattern that does the target little harm is left as it is."""
     if options.regex == "keep" or not is_split(original, target, words):
         return original
     if options.regex == "portable":
         return pattern.portable(original)
-    return pattern.scoped(original, target)
+    scoped, lines = pattern.scoped(original, target), _running_words(words) or target.sample
+    joined = PreTokenizer(original).count(lines) - PreTokenizer(scoped).count(lines)
+    return scoped if joined >= _WORTH_A_PATTERN * original.count(lines) else original
+
+
+def _running_words(words: Words) -> list[str]:
+    """Draw words as often as the text has them."""
+    rng, groups = random.Random(0), [(count, text.split("\n")) for count, text in words.groups]
+    weights = [count * len(group) for count, group in groups]
+    drawn = rng.choices(groups, weights, k=_DRAWN_WORDS) if any(weights) else []
+    return [rng.choice(group) for _, group in drawn]
 
 
 def _revive(file: TokenizerFile, target: Target, words: Words, options: JobOptions) -> Plan:

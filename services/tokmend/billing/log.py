@@ -1,0 +1,63 @@
+"""One pass over a log, which counts it for several models and keeps a fair sample of it."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+from tokmend.billing.counter import TokenCounter
+from tokmend.corpus.requests import Request, read_requests
+from tokmend.corpus.sources import Locate
+from tokmend.errors import InputError
+from tokmend.progress import Progress
+from tokmend.report.source import Source
+from tokmend.report.tokenizer import BilledShares
+from tokmend.scripts.target import Target
+
+SHARES_SAMPLE = 2000
+_SAMPLE, _MOST_SAMPLE_CHARACTERS = 8000, 50_000_000
+_BATCH_CHARACTERS = 2_000_000
+
+
+def count_log(requests: Iterable[Request], counters: Sequence[TokenCounter]) -> list[Request]:
+    """Return the sample, in random order. It shrinks where the requests are long."""
+    rng, sample, batch = random.Random(0), list[tuple[float, int, Request]](), list[Request]()
+    size, highest = 0, 1.0
+
+    def flush() -> None:
+        nonlocal size, highest
+        for counter in counters:
+            counter.add(batch)
+        sample.sort(key=lambda each: each[0])
+        held = sum(each[1] for each in sample)
+        while len(sample) > _SAMPLE or (held > _MOST_SAMPLE_CHARACTERS and len(sample) > 1):
+            highest, length, _ = sample.pop()
+            held -= length
+        batch.clear()
+        size = 0
+
+    for request in requests:
+        batch.append(request)
+        length = 200 + sum(len(each["content"]) for each in request.messages)
+        length += 500 * len(request.tools)
+        if (draw := rng.random()) < highest:
+            sample.append((draw, length, request))
+        if (size := size + length) > _BATCH_CHARACTERS:
+            flush()
+    flush()
+    return [request for *_, request in sample]
+
+
+def billed_shares(
+    source: Source, corpus: Sequence[str], locate: Locate, target: Target, progress: Progress
+) -> BilledShares | None:
+    """Give None where the model's template cannot render the log, which a repair does not need."""
+    progress("counting the requests", 0.75)
+    sample = count_log(read_requests(corpus, locate), [])[:SHARES_SAMPLE]
+    try:
+        counter = TokenCounter(source)
+        counter.add(sample)
+    except InputError:
+        return None
+    prompts, answers = counter.target_shares(sample, target)
+    read, written = counter.totals.input_tokens, counter.totals.output_tokens
+    whole = max(read + written, 1)
+    return BilledShares(prompts=prompts * read / whole, answers=answers * written / whole)
