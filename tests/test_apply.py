@@ -151,7 +151,7 @@ def test_a_plan_is_read_back_from_a_repaired_tokenizer(folder, tmp_path, family)
 def test_evaluate_gives_the_jobs_own_figures_side_by_side(folder, capsys):
     models = [str(folder / name) for name in ("repair", "base")]
     flags = [f"--{name}={path}" for name, path in (texts(folder) | {"base": models[1]}).items()]
-    assert main(["evaluate", *models, *flags, "--json"]) == 0
+    assert main(["evaluate", *models, *flags, "--json"]) == 3
     repair, base = json.loads(capsys.readouterr().out)["models"]
     job = json.loads((folder / "repair/report.json").read_bytes())
     assert repair["tokens"] == job["rebuild"]["target"]

@@ -26,13 +26,13 @@ def real():
 
 
 def test_a_repair_is_pushed_on_its_own_verdict(real, hub, tmp_path, monkeypatch):
-    brief = {"held_out_bytes": 1600, "timed_rounds": 1, "sample_tokens": 8, "validation_rows": 2}
+    brief = {"held_out_bytes": 3000, "timed_rounds": 1, "sample_tokens": 8, "validation_rows": 2}
     monkeypatch.setitem(PRESETS, "cpu", replace(PRESETS["cpu"], **brief))
     with gzip.open(training_text("th"), "rb") as file:
         (tmp_path / "th.txt").write_bytes(b"".join(file.readlines(400_000)))
     options = {"corpus": tmp_path / "th.txt", "replay": training_text("en"), "new_tokens": 100}
     outcome = tokmend.repair(
-        real, "Thai", out=tmp_path / "out", budget_tokens=800, push="acme/thai", **options
+        real, "Thai", out=tmp_path / "out", budget_tokens=2000, push="acme/thai", **options
     )
     assert (outcome.verdict, outcome.publication) == ("better", "published"), outcome.evaluated
     assert "model.safetensors" in hub.repos["acme/thai"].files

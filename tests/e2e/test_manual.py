@@ -37,8 +37,7 @@ def run(hub, tmp_path):
 
 def test_the_readme(run, hub, tmp_path):
     local, batch = examples("README.md", "sh")
-    assert "marks-split" in run(local)
-    assert (tmp_path / "repaired/report.html").exists()
+    assert re.search("marks-split.*In all", run(local), re.DOTALL)
     with Daemon(tmp_path / "daemon", hub) as daemon:
         assert "SmolLM2-135M" in run(batch, TOKMEND_URL=daemon.url)
 

@@ -74,7 +74,7 @@ def test_the_config_tells_the_truth_about_tying(tmp_path, architecture, rows, ti
 
 
 def test_a_head_stays_tied_where_untying_gains_too_little(tmp_path, monkeypatch):
-    monkeypatch.setattr("tokmend.model.initialize.tying._GAIN_PER_GROWTH", 10)
+    monkeypatch.setattr("tokmend.model.init.tying._GAIN_PER_GROWTH", 10)
     rows = tiny_stages(tmp_path, budget_seconds=0).initialize()
     assert rows.tied_after and rows.untying_gain is not None
 

@@ -125,11 +125,11 @@ def test_an_unknown_family_that_reads_ids_by_position_is_refused(tmp_path, monke
 
 
 def test_a_driver_that_is_too_old_is_one_clear_error(monkeypatch):
-    def fail():
+    def fail(*_, **__):
         raise RuntimeError("The NVIDIA driver on your system is too old (found version 11040).")
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "init", fail)
+    monkeypatch.setattr(torch, "ones", fail)
     with pytest.raises(TokmendError, match=r"too old.*update the NVIDIA driver"):
         best_device()
 
@@ -137,7 +137,7 @@ def test_a_driver_that_is_too_old_is_one_clear_error(monkeypatch):
 def test_cudnn_attention_is_off_on_a_gpu(monkeypatch, request):
     request.addfinalizer(lambda: torch.backends.cuda.enable_cudnn_sdp(True))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "init", lambda: None)
+    monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))
     assert best_device().type == "cuda" and not torch.backends.cuda.cudnn_sdp_enabled()
 
 

@@ -39,7 +39,7 @@ class Scripted:
 
 
 class ScriptedChat:
-    def render(self, messages, tools):
+    def render(self, messages, tools, thinks):
         return messages[0]["content"]
 
     def replies(self, model, prompts, most_bytes):

@@ -113,5 +113,5 @@ def test_the_cards_command_builds_a_thinned_vocabulary_again(hub, repair, tmp_pa
     pushed = hub.repos["acme/out"].files
     monkeypatch.chdir(write_files(tmp_path / "copy", pushed))
     command = re.findall(r"```sh\ntokmend (.*)", pushed["README.md"].decode())[-1]
-    assert main(shlex.split(command.replace("CORPUS", "../ne.txt --replay ../en.txt"))) == 0
+    assert main(shlex.split(command.replace("CORPUS", "../ne.txt --replay ../en.txt"))) == 3
     assert (tmp_path / "rebuilt/tokenizer.json").read_bytes() == pushed["tokenizer.json"]

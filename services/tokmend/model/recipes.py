@@ -42,7 +42,8 @@ _REPLYING = Lesson(sources.replies, ((folded_kl, 0.2), (state_matching, 1.0)))
 _LOGS = Lesson(sources.logs, ((folded_kl, 0.2), (state_matching, 1.0)))
 _TEXT = Lesson(sources.texts, ((folded_kl, 0.1), (likelihood, 0.2), (state_matching, 1.0)))
 _QUOTING = Lesson(sources.echoes, ((copy, 0.1),))
-_LESSONS = (READING, WINDOWS, _TEXT, _QUOTING, READING, WINDOWS, _TEXT, _REPLYING, _LOGS)
+_ROUND = (READING, WINDOWS, _TEXT, _QUOTING)
+_LESSONS = (*_ROUND, _REPLYING, *_ROUND, _LOGS)
 
 RECIPES: dict[Mode, RowRecipe] = {
     "full": RowRecipe(

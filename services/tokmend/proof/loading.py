@@ -41,10 +41,15 @@ class LoadCheck:
         faults = [*self._id_faults(differing, source, old)]
         faults += [
             *self._special_faults(loaded, source),
-            *self._chat_faults(loaded, source, new),
+            *self._chat_faults(loaded, source, old, new),
         ]
         faults += [f"AutoTokenizer warns: {quoted(w)}" for w in loaded.warnings if "regex" in w]
         chats = f", and {len(loaded.chats)} chats render as before" * bool(loaded.chats)
+        if any(old.encode([text]) != [ids] for text, ids in source.chats):
+            chats += (
+                ", with the ids of the original's tokenizer.json; this version's class for the "
+                "original ignores a part of that file, and gives other ids"
+            )
         kept = f"transformers {loaded.version} gives tokenizer.json's ids on {len(raw):,} passages"
         return judged(5, faults, kept + chats)
 
@@ -70,9 +75,11 @@ class LoadCheck:
             if loaded.frames.get(what) != ids:
                 yield f"{what} gets other special tokens than before"
 
-    def _chat_faults(self, loaded: Loaded, source: Loaded, new: TokenizerFile) -> Iterator[str]:
+    def _chat_faults(
+        self, loaded: Loaded, source: Loaded, old: TokenizerFile, new: TokenizerFile
+    ) -> Iterator[str]:
         if [text for text, _ in loaded.chats] != [text for text, _ in source.chats]:
             yield "the chat template renders another text"
-        for (text, ids), (_, before) in zip(loaded.chats, source.chats, strict=False):
-            if ids != (new.encode([text])[0] if self.target.occurs_in(text) else before):
+        for text, ids in loaded.chats:
+            if [ids] != (new if self.target.occurs_in(text) else old).encode([text]):
                 yield "a chat gets other ids"

@@ -24,8 +24,11 @@ from tokmend.report.quality import TriedSize
 _READ, _OPENING = "Render the following in English.", "Rendered in English:\n\n"
 _SENTENCE_BYTES, _ANSWER_BYTES = 130, 80
 _SCORED_BYTES_A_PROMPT = 60
-_AIM = 0.65
-"""A skill may lose this share of its margin, so that the verdict's own sample seldom disagrees."""
+_READING_AIM, _LOSS_AIM = 0.75, 1.4
+"""A size may lose these shares of the margins, so that the verdict's own sample seldom disagrees.
+
+The training after the search about halves the loss in bits per byte, and adds little to reading.
+"""
 
 
 class Validation:
@@ -72,11 +75,11 @@ class Validation:
         change = bits / max(self._bits, 1e-9) - 1
         if self._reading:
             kept = fmean(self._reading(student, self._prompts, self._replies)) / self._read
-        reads = kept is None or kept >= 1 - _AIM * margins.skill
+        reads = kept is None or kept >= 1 - _READING_AIM * margins.skill
         return TriedSize(
             new_tokens=new_tokens,
             saving=saving,
             reading=kept,
             loss_change=change,
-            passed=reads and change <= margins.target,
+            passed=reads and change <= _LOSS_AIM * margins.target,
         )

@@ -32,7 +32,7 @@ def read_original(source: Source) -> TokenizerFile:
     settings = fetch_json(source, "tokenizer_config.json")
     if "tokenizer.json" in source.files:
         file = read_tokenizer(fetch_file(source, "tokenizer.json"))
-        return _as_loaded(_with_declared_tokens(file, source, settings), source)
+        return _as_loaded(_with_declared_tokens(file, source, settings), source, settings)
     if str(settings.get("tokenizer_class")).startswith(_BYTE_CLASSES):
         return _plain_bytes()
     asked = loader.load(fetch_small_files(source), ["a"], is_source=True, convert=True)
@@ -62,9 +62,11 @@ def specials_in_use(file: TokenizerFile, source: Source) -> frozenset[str]:
     return specials.in_use(file, configs, "\n".join(templates))
 
 
-def _as_loaded(file: TokenizerFile, source: Source) -> TokenizerFile:
+def _as_loaded(file: TokenizerFile, source: Source, settings: Json) -> TokenizerFile:
     """Llama-2's file puts a space after each special token, which its class may not."""
-    if not any(step["type"] == "Prepend" for step in file.normalizer_steps):
+    if settings.get("legacy") or not any(
+        step["type"] == "Prepend" for step in file.normalizer_steps
+    ):
         return file
     loaded = loader.load(fetch_small_files(source), ["a"], is_source=True, convert=True).result()
     built = orjson.loads(loaded.converted) if loaded.converted else file.data
