@@ -21,6 +21,7 @@ from tests.support.repairs import (
 )
 from tests.support.tiny_models import ENGLISH, tiny_model
 from tokmend import InputError
+from tokmend.publish.outgoing import outgoing_files
 from tokmend.report.tokenizer import NewTokens
 from tokmend.request import JobOptions
 from tokmend.scripts.target import resolve_target
@@ -116,6 +117,9 @@ def test_an_adapter_is_loaded_on_the_repair_by_stock_peft(folder, tmp_path):
     report = apply(folder, tmp_path / "adapter", out := tmp_path / "out")
     assert report.adapter and not (out / "model.safetensors").exists()
     assert "tokmend verify repaired" not in (out / "README.md").read_text("utf-8")
+    (scratch := tmp_path / "scratch").mkdir()
+    pushed = json.loads(outgoing_files(out, scratch)["adapter_config.json"].read_bytes())
+    assert pushed["base_model_name_or_path"] == "repair"
 
     loaded = peft.AutoPeftModelForCausalLM.from_pretrained(out)
     plain = transformers.AutoModelForCausalLM.from_pretrained(folder / "repair")

@@ -11,15 +11,15 @@ from tokmend.request import JobRequest
 
 _DEFAULT_SECONDS_PER_PARAMETER = {"cpu": 180 / 135e6, "mps": 120 / 135e6, "cuda": 3600 / 8e9}
 _LEAST_DEFAULT_SECONDS, _MOST_DEFAULT_SECONDS = 120, 4 * 3600
-_SETUP_TOKENS = {True: 14_000, False: 9_000}
-_JUDGING_TOKENS = {True: 95_000, False: 28_000}
+_SETUP_TOKENS = {True: 35_000, False: 25_000}
+_JUDGING_TOKENS = {True: 180_000, False: 90_000}
 """A chat model's work, and another's, takes as long as reading so many tokens on a CPU."""
-_GPU_WORK = 200
+_GPU_WORK = 100
 """A GPU judges on more text, and writes at a small share of the speed at which it reads."""
 _TRAINING_OVER_READING = 2.5
 _FILE_SECONDS, _BYTES_A_SECOND = 15, 2e8
 _WORKING_BYTES = {"cpu": 1.6e9, "mps": 3e9, "cuda": 6e9}
-_COPIES = {"cpu": 2.6, "mps": 2, "cuda": 2}
+_COPIES = {"cpu": 3.5, "mps": 2, "cuda": 2}
 """The verdict holds two models. On a CPU their stored weights stay mapped too."""
 
 
@@ -40,7 +40,7 @@ class Machine(Record):
 
 
 _USUAL_MACHINES = (
-    Machine(name="Two CPU cores", device="cpu", flops=2e11, weight_bytes=4, memory_bytes=2**34),
+    Machine(name="Two CPU cores", device="cpu", flops=2.5e11, weight_bytes=4, memory_bytes=2**34),
     Machine(name="An H100", device="cuda", flops=6e14, weight_bytes=2, memory_bytes=80 * 10**9),
 )
 

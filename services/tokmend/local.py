@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tokmend import filenames, pipeline
-from tokmend.errors import InputError, TokmendError
+from tokmend.errors import InputError, TokmendError, TransientError
 from tokmend.estimate import Estimate
 from tokmend.progress import Progress, silent
 from tokmend.report import Assessment, Outcome
@@ -36,7 +36,9 @@ def run_job(request: JobRequest, out: Path | None, watch: Watcher = lambda _: si
                         expected = found.seconds if found else {}
                     _run(stage, request, work, _timed(watch(stage.name), stage.name, expected))
         except TokmendError as error:
-            if not _is_finished(work):
+            if not work.is_finished:
+                if not isinstance(error, TransientError):
+                    work.give_up()
                 raise
             raise type(error)(error.code, f"{error}; the repaired files are in {out}") from error
         except Exception as error:
@@ -45,7 +47,7 @@ def run_job(request: JobRequest, out: Path | None, watch: Watcher = lambda _: si
             message = "the disk is full; make room, and the same command goes on from where it was"
             raise TokmendError("out-of-disk", message) from error
         finally:  # A push that fails must not cost the training.
-            if out and _is_finished(work):
+            if out and work.is_finished:
                 deliver(work.folder / "publish" / filenames.REPO, out)
         return pipeline.read_outcome(request, work.folder / last.name)
 
@@ -93,6 +95,8 @@ def _timed(progress: Progress, stage: StageName, expected: dict[str, float]) -> 
     later = sum(expected[name] for name in names[names.index(stage) + 1 :])
 
     def report(step: str, fraction: float, /, **metrics: float) -> None:
+        if stage == "calibrate" and not fraction:  # It does not know yet how much is spent.
+            return progress(step, fraction, **metrics)
         now, left = time.monotonic(), expected[stage] * (1 - fraction)
         if fraction and not first:  # A stage that is resumed starts part of the way.
             first.append((now, fraction))
@@ -100,10 +104,6 @@ def _timed(progress: Progress, stage: StageName, expected: dict[str, float]) -> 
             left = max(expected[stage] - (now - began), -expected["calibrate"])
         elif first and (gained := fraction - first[0][1]) > _TELLING_SHARE:
             left = (now - first[0][0]) * (1 - fraction) / gained
-        progress(step, fraction, **metrics, **{"minutes left": (left + later) / 60})
+        return progress(step, fraction, **metrics, **{"minutes left": (left + later) / 60})
 
     return report
-
-
-def _is_finished(work: Work) -> bool:
-    return (work.folder / "publish" / filenames.OUTCOME).exists()

@@ -16,13 +16,14 @@ from pydantic import ValidationError
 from tokmend.corpus.hub_files import HUB_PREFIX
 from tokmend.corpus.sources import find_files
 from tokmend.errors import InputError
+from tokmend.filenames import OUTCOME, REPO
 from tokmend.record import Record
 from tokmend.request import JobRequest
 from tokmend.stage import StageName
 from tokmend.version import __version__
 
 UNFINISHED = ".tokmend-unfinished"
-_STATE = "job.json"
+_STATE, _GIVEN_UP = "job.json", "given-up"
 _FREE_TO_CHANGE = {"push", "hold", "force_push", "price", "monthly_tokens"}
 
 
@@ -51,9 +52,17 @@ class Work:
         (self.folder / f"{stage}.done").touch()
         shutil.rmtree(self.folder / f"{stage}-checkpoints")
 
+    def give_up(self) -> None:
+        """The job failed in a way that calls for other options, which may take the folder."""
+        (self.folder / _GIVEN_UP).touch()
+
     @property
     def has_training(self) -> bool:
         return self.is_done("initialize") or any(self.folder.glob("initialize-checkpoints/*"))
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.folder / "publish" / OUTCOME).exists()
 
 
 @contextmanager
@@ -73,7 +82,7 @@ def working(request: JobRequest, out: Path | None) -> Iterator[Work]:
         try:
             yield work
         finally:
-            if not work.has_training or any(each != folder for each in folder.parent.iterdir()):
+            if not work.has_training or (work.is_finished and not _holds_files(work)):
                 shutil.rmtree(folder, ignore_errors=True)
                 with suppress(OSError):
                     for each in missing:
@@ -104,8 +113,9 @@ def _taken_up(work: Work, key: str) -> Work:
     except (FileNotFoundError, ValidationError):
         state = None
     if state and state.key == key:
+        (work.folder / _GIVEN_UP).unlink(missing_ok=True)
         return Work(work.folder, state.job_id)
-    if work.has_training:
+    if work.has_training and not (work.folder / _GIVEN_UP).exists():
         raise InputError(
             "output-not-empty",
             f"{work.folder.parent} holds a repair that was stopped, with other options or files; "
@@ -115,6 +125,10 @@ def _taken_up(work: Work, key: str) -> Work:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     _State(job_id=work.job_id, key=key).write(work.folder / _STATE)
     return work
+
+
+def _holds_files(work: Work) -> bool:
+    return any((work.folder / "publish" / REPO).glob("*"))
 
 
 def _key(request: JobRequest) -> str:

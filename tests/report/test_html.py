@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import MARKUP, assert_fits_a_phone, chromium, strict_page
-from tests.support.reports import sample_report
+from tests.support.reports import WEIGHTS, sample_report
 from tokmend.report import Report
 from tokmend.report.html import CHART, REPORT_HTML, charts, chips, report_files
 from tokmend.report.html.plot import round_ticks
@@ -32,6 +32,18 @@ def poisoned(value, field=""):
     if isinstance(value, tuple):
         return [poisoned(item, field) for item in value]
     return value + HOSTILE if isinstance(value, str) and field in FREE_TEXT else value
+
+
+def test_a_model_that_cannot_write_the_language_gets_no_green_light(tmp_path):
+    report = sample_report(
+        calibration=WEIGHTS["calibration"] | {"steps": 0},
+        initialization=WEIGHTS["initialization"] | {"loss_ratio": 1.7},
+    )
+    (path := tmp_path / REPORT_HTML).write_text(report_files(report, None)[REPORT_HTML], "utf-8")
+    with chromium() as browser, strict_page(browser, path.as_uri()) as page:
+        page.goto(path.as_uri())
+        expect(page.locator(".decision.unmeasured")).to_contain_text("Neither model can write")
+        expect(page.locator("#verdict")).not_to_contain_text("Ship it")
 
 
 def test_the_file_stands_alone_and_its_text_stays_text(tmp_path):

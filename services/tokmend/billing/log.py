@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from tokmend.billing.counter import TokenCounter
 from tokmend.corpus.requests import Request, read_requests
@@ -12,7 +13,7 @@ from tokmend.report.source import Source
 from tokmend.report.tokenizer import BilledShares
 from tokmend.scripts.target import Target
 
-SHARES_SAMPLE = 2000
+SHARES_SAMPLE, _MOST_READ = 2000, 100_000
 _SAMPLE, _MOST_SAMPLE_CHARACTERS = 8000, 50_000_000
 _BATCH_CHARACTERS = 2_000_000
 
@@ -51,7 +52,7 @@ def billed_shares(
 ) -> BilledShares | None:
     """Give None where the model's template cannot render the log, which a repair does not need."""
     progress("counting the requests", 0.75)
-    sample = count_log(read_requests(corpus, locate), [])[:SHARES_SAMPLE]
+    sample = count_log(islice(read_requests(corpus, locate), _MOST_READ), [])[:SHARES_SAMPLE]
     try:
         counter = TokenCounter(source)
         counter.add(sample)

@@ -60,6 +60,7 @@ def diagnose(workspace: Workspace) -> None:
     inputs = gather_inputs(request, original, workspace.locate, progress)
     assert inputs.text is not None
     text, source_name = _unseen(inputs.text, request, report)
+    text = text if text is inputs.text else text.for_target(inputs.target)
     lines = text.split.held_out
     if not text.holds_enough_out:
         raise InputError(

@@ -1,0 +1,45 @@
+"""The time and memory of `tokmend cost` on three models: `python -m benchmarks.cost [REQUESTS]`."""
+
+import gzip
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import orjson
+
+import tokmend
+from benchmarks.quality.jobs import own_peak_bytes
+from benchmarks.rebuild.texts import SHARED
+from tests.support.logs import SYSTEM, TOOLS
+from tests.support.shared import real_tokenizer
+
+
+def main(requests: int) -> None:
+    """Every turn is new text. Half of the requests have tools, and a third a history."""
+    words = gzip.decompress((SHARED / "data/train/ko.txt.gz").read_bytes()).decode().split()
+    models, rng = [*map(real_tokenizer, ("qwen3", "llama3_1", "gemma3"))], random.Random(0)
+    with tempfile.TemporaryDirectory() as folder:
+        with (log := Path(folder, "log.jsonl")).open("wb") as file:
+            for number in range(requests):
+                messages = [SYSTEM]
+                for role in ["user", "assistant"] * (1 if number % 3 else 2):
+                    start = rng.randrange(len(words))
+                    text = " ".join(words[start : start + rng.randint(5, 35)])
+                    messages.append({"role": role, "content": text})
+                file.write(
+                    orjson.dumps({"messages": messages, "tools": TOOLS * (number % 2)}) + b"\n"
+                )
+        began = time.monotonic()
+        bills = tokmend.cost(*models, corpus=log)
+        took, size = time.monotonic() - began, log.stat().st_size
+    print(
+        f"{requests:,} requests, {size / 1e6:.0f} MB: {took:.0f} s, {own_peak_bytes() / 1e9:.2f} GB"
+    )
+    for bill in bills.models:
+        print(bill.model_dump_json(include={"input_tokens", "output_tokens", "forecast", "notes"}))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 100_000)
