@@ -27,7 +27,7 @@ _SCORED_BYTES_A_PROMPT = 60
 _READING_AIM, _LOSS_AIM = 0.75, 1.4
 """A size may lose these shares of the margins, so that the verdict's own sample seldom disagrees.
 
-The training after the search about halves the loss in bits per byte, and adds little to reading.
+The training after the search wins back up to half of the bits per byte, and little of the reading.
 """
 
 
