@@ -2,7 +2,7 @@
 
     python -m benchmarks.llama_cpp REPAIRED
 
-Both are sent the same chats of NTREX's text through the OpenAI route, in turns.
+Both are quantised to 8 bits, and sent the same chats of NTREX through the OpenAI route, in turns.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from benchmarks.quality import ntrex
 from benchmarks.quality.jobs import LANGUAGES
 from tokmend.filenames import REPORT
 from tokmend.llama_cpp.convert import convert
+from tokmend.llama_cpp.quantize import quantize
 from tokmend.llama_cpp.server import serving
 from tokmend.report import Report
 from tokmend.tokenizer.format.file import read_tokenizer
@@ -35,7 +36,9 @@ def main() -> None:
         servers = {}
         for name, repo in repos.items():
             convert(file := Path(folder, f"{name}.gguf"), repo)
-            servers[name] = stack.enter_context(serving(file))
+            servers[name] = stack.enter_context(
+                serving(quantize(file, "Q8_0", file.with_stem(f"{name}-8")))
+            )
         for language in (LANGUAGES[diagnosis.language][1], "eng"):
             text, sums = " ".join(ntrex.lines(language)).encode(), {n: Counter() for n in repos}
             for turn in range(args.rounds):
