@@ -1,8 +1,8 @@
-"""The time and memory of `tokmend cost` on three models: `python -m benchmarks.cost [REQUESTS]`."""
+"""The time and memory of `tokmend cost` on three models."""
 
+import argparse
 import gzip
 import random
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,7 +17,7 @@ from tests.support.shared import real_tokenizer
 
 
 def main(requests: int) -> None:
-    """Every turn is new text. Half of the requests have tools, and a third a history."""
+    """Each turn is a random run of words. Half the requests have tools, and a third a history."""
     words = gzip.decompress((SHARED / "data/train/ko.txt.gz").read_bytes()).decode().split()
     models, rng = [*map(real_tokenizer, ("qwen3", "llama3_1", "gemma3"))], random.Random(0)
     with tempfile.TemporaryDirectory() as folder:
@@ -31,15 +31,16 @@ def main(requests: int) -> None:
                 file.write(
                     orjson.dumps({"messages": messages, "tools": TOOLS * (number % 2)}) + b"\n"
                 )
-        began = time.monotonic()
+        began, worked = time.monotonic(), time.process_time()
         bills = tokmend.cost(*models, corpus=log)
         took, size = time.monotonic() - began, log.stat().st_size
-    print(
-        f"{requests:,} requests, {size / 1e6:.0f} MB: {took:.0f} s, {own_peak_bytes() / 1e9:.2f} GB"
-    )
+    spent = f"{took:.0f} s, {time.process_time() - worked:.0f} s of CPU"
+    print(f"{requests:,} requests, {size / 1e6:.0f} MB: {spent}, {own_peak_bytes() / 1e9:.2f} GB")
     for bill in bills.models:
         print(bill.model_dump_json(include={"input_tokens", "output_tokens", "forecast", "notes"}))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100_000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=100_000)
+    main(parser.parse_args().requests)

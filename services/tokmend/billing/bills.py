@@ -3,10 +3,12 @@
 import math
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from tokmend.billing.counter import TokenCounter
-from tokmend.billing.log import SHARES_SAMPLE, count_log
+from tokmend.billing.counter import Counted
+from tokmend.billing.log import count_log
+from tokmend.collector import collector_paused
 from tokmend.corpus.requests import Request, read_requests
 from tokmend.corpus.sources import Locate
 from tokmend.errors import InputError
@@ -22,6 +24,7 @@ from tokmend.source.repaired import read_report
 from tokmend.source.resolve import resolve
 from tokmend.tokenizer.diagnose.diagnosis import diagnose
 from tokmend.tokenizer.diagnose.inputs import gather_inputs
+from tokmend.tokenizer.format.file import forget_tokenizers
 from tokmend.tokenizer.repair.learn import learn
 from tokmend.tokenizer.repair.sizes import size_curve
 
@@ -32,24 +35,25 @@ def bill(request: JobRequest, locate: Locate, progress: Progress) -> Bills:
     progress("finding the models", 0)
     names = request.models
     sources = [resolve(locate(name), need_weights=False) for name in names]
-    counters = [TokenCounter(source) for source in sources]
-    sample = count_log(read_requests(request.corpus, locate, within(progress, 0.05, 0.8)), counters)
-    if not (requests := counters[0].totals.requests):
+    log = read_requests(request.corpus, locate, within(progress, 0.05, 0.8))
+    counts, sample = count_log(log, sources)
+    if not (requests := counts[0].totals.requests):
         raise InputError("corpus-empty", "the log holds no request and no text; give one that does")
     months = requests / (request.monthly_requests or requests)
     bills = []
     with tempfile.TemporaryDirectory() as folder:
         text = _write_text(sample, Path(folder, "the log"))
-        for at, (name, source, counter) in enumerate(zip(names, sources, counters, strict=True)):
+        for at, (name, source, counted) in enumerate(zip(names, sources, counts, strict=True)):
             progress("forecasting a repair", 0.8 + 0.2 * at / len(names))
-            found = _as_it_is(name, source, counter, request.price_of(name))
-            if not counter.template and not sample[0].is_plain:
+            found = _as_it_is(name, source, counted, request.price_of(name))
+            if not counted.has_template and not sample[0].is_plain:
                 found = _noted(found, "It has no chat template, so only the turns' text counts.")
             if report := read_report(source):
-                found = _as_it_writes(found, report, counter, sample[:SHARES_SAMPLE])
+                found = _as_it_writes(found, report, counted)
             else:
                 own = request.model_copy(update={"corpus": (str(text),), "corpus_weights": ()})
-                found = _with_forecast(found, own, source, counter, sample[:SHARES_SAMPLE], months)
+                found = _with_forecast(found, own, source, counted, months)
+                forget_tokenizers()
             bills.append(found)
     return Bills(requests=requests, months=months, models=tuple(bills))
 
@@ -62,8 +66,8 @@ def _write_text(sample: Sequence[Request], path: Path) -> Path:
     return path.with_suffix(".txt")
 
 
-def _as_it_is(name: str, source: Source, counter: TokenCounter, price: Price | None) -> Bill:
-    totals, context = counter.totals, source.shape and source.shape.context_tokens
+def _as_it_is(name: str, source: Source, counted: Counted, price: Price | None) -> Bill:
+    totals, context = counted.totals, source.shape and source.shape.context_tokens
     mean = (totals.input_tokens + totals.output_tokens) / totals.requests
     usage = Usage.of(totals.input_tokens, totals.cached_tokens, totals.output_tokens, price)
     return Bill(
@@ -76,41 +80,39 @@ def _as_it_is(name: str, source: Source, counter: TokenCounter, price: Price | N
     )
 
 
-def _as_it_writes(
-    found: Bill, report: Report, counter: TokenCounter, sample: Sequence[Request]
-) -> Bill:
+def _as_it_writes(found: Bill, report: Report, counted: Counted) -> Bill:
     """A repair does not write every token that its tokenizer would."""
     generation = report.evaluation and report.evaluation.generation
     written, counts = generation and generation.written_tokens, report.rebuild.target
     target = resolve_target(",".join(report.diagnosis.scripts), report.request.language, True)
     saving = 1 - written.after / written.before if written else 0
     more = max((1 - saving) * counts.before / max(counts.after, 1) - 1, 0)
-    extra = more * counter.target_shares(sample, target)[1]
+    extra = more * counted.answers.share(target)
     usage = found.scaled(0, -extra, found.price)
     update = {"cost": usage.cost, "generated_tokens": usage.output_tokens}
     note = f"Its answers are billed at the {figures.percent(saving)} saving that its job measured."
     return _noted(found.model_copy(update=update), note)
 
 
+@collector_paused()
 def _with_forecast(
-    found: Bill,
-    request: JobRequest,
-    source: Source,
-    counter: TokenCounter,
-    sample: Sequence[Request],
-    months: float,
+    found: Bill, request: JobRequest, source: Source, counted: Counted, months: float
 ) -> Bill:
     try:
         inputs = gather_inputs(request, source, str, silent)
         learned = learn(inputs.original, inputs.target, inputs.words, request, (), inputs.text)
     except InputError as error:
         return _noted(found, f"No repair is forecast: {error}.")
-    diagnosis = diagnose(inputs, size_curve(inputs.original, learned, inputs.eval_text, request))
+    curve = size_curve(inputs.original, learned, inputs.eval_text, request)
+    # A repair's diagnosis encodes only the held-out text, and any other the whole corpus.
+    diagnosis = diagnose(
+        replace(inputs, request=request.model_copy(update={"kind": "repair"})), curve
+    )
     advice = diagnosis.recommendation
     if advice.action != "repair":
         return _noted(found, f"No repair is forecast. {advice.message}")
     saving = max(point.saving for point in diagnosis.forecast)
-    prompts, answers = counter.target_shares(sample, inputs.target)
+    prompts, answers = counted.prompts.share(inputs.target), counted.answers.share(inputs.target)
     least = found.scaled(prompts * min(LEAST_SAVING, saving), 0, found.price)
     most = found.scaled(prompts * saving, answers * saving, found.price)
     parameters = source.shape and source.shape.parameters

@@ -2,17 +2,18 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
+from tokmend.billing.lengths import Lengths
 from tokmend.corpus.requests import Request
 from tokmend.errors import InputError
 from tokmend.report.source import Source
 from tokmend.scripts.target import Target
-from tokmend.source.chat_template import REFUSALS, ChatTemplate
-from tokmend.source.fetch import fetch_small_files
+from tokmend.source.chat_template import REFUSALS, load_as_served
 
 _MOST_REMEMBERED = 400_000
 _GENERATED = ("reasoning_content", "content")
@@ -38,36 +39,45 @@ class Totals:
     longest: int = 0
 
 
+class Lines(NamedTuple):
+    """The tokens that each line of some texts is billed in all, and those of the whole texts."""
+
+    tokens: dict[str, int]
+    whole: int
+
+    def share(self, target: Target) -> float:
+        own = sum(count for line, count in self.tokens.items() if target.is_language_of(line))
+        return min(own / max(self.whole, 1), 1)
+
+
+class Counted(NamedTuple):
+    """What a bill needs of a counter, whose tokenizer can then be freed."""
+
+    totals: Totals
+    has_template: bool
+    prompts: Lines
+    answers: Lines
+
+
 class TokenCounter:
-    """No token reaches across a special one, so a turn that was seen before is not counted anew."""
+    """No token reaches across a special one, so a prompt is counted, and cached, turn by turn."""
 
     def __init__(self, source: Source) -> None:
-        from transformers import AutoTokenizer
-
-        folder, self._model = fetch_small_files(source), source.model
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            self._engine = tokenizer.backend_tokenizer
-        except Exception as error:
-            message = f"transformers cannot load the tokenizer of {source.model}; leave it out"
-            raise InputError("unsupported-tokenizer", message) from error
-        self._engine.no_truncation()
-        self._engine.no_padding()
-        self.template, self.totals = ChatTemplate.find(tokenizer, folder), Totals()
-        probe = self.template.render(_PROBE) if self.template else ""
-        added = self._engine.get_added_tokens_decoder().values()
+        engine, self._template = load_as_served(source)
+        self._model, self._lengths, self._totals = source.model, Lengths(engine), Totals()
+        probe = self._template.render(_PROBE) if self._template else ""
+        added = engine.get_added_tokens_decoder().values()
         cuts = [t.content for t in added if t.special and not (t.normalized or t.single_word)]
         used = sorted((each for each in cuts if each in probe), key=len, reverse=True)
         self._cut = re.compile(f"({'|'.join(map(re.escape, used)) or '(?!)'})")
-        self._counts: dict[int, int] = {}
         self._prefixes: set[int] = set()
 
     def add(self, requests: Sequence[Request]) -> None:
-        totals, rendered = self.totals, []
+        totals, rendered = self._totals, []
         for number, request in enumerate(requests, start=totals.requests + 1):
             rendered.append(self._render(request, number))
         prompts = [self._segments(each.prompt) for each in rendered]
-        answers = self._count([(each.answer, 0) for each in rendered])
+        answers = self._lengths.of([each.answer for each in rendered])
         counts = iter(self._count([*chain.from_iterable(prompts)]))
         if len(self._prefixes) > _MOST_REMEMBERED:
             self._prefixes.clear()
@@ -82,30 +92,30 @@ class TokenCounter:
             totals.output_tokens += answer + each.ends_turn
             totals.longest = max(totals.longest, read + answer + each.ends_turn)
 
-    def target_shares(self, sample: Sequence[Request], target: Target) -> tuple[float, float]:
-        """Give the shares of the input and of the output that are passages in the target."""
+    def counted(self, sample: Sequence[Request]) -> Counted:
+        """The totals are of all that was added, and the lines are of `sample`."""
         rendered = [self._render(each, None) for each in sample]
+        prompts = self._lines([each.prompt for each in rendered], 0)
+        answers = self._lines([e.answer for e in rendered], sum(e.ends_turn for e in rendered))
+        return Counted(self._totals, bool(self._template), prompts, answers)
 
-        def share(texts: list[str], ends: int) -> float:
-            parts = (part for text in texts for part in self._cut.split(text)[::2])
-            lines = filter(target.is_language_of, (x for part in parts for x in part.split("\n")))
-            whole = sum(self._count([each for text in texts for each in self._segments(text)]))
-            own = self._count([(line, 0) for line in lines])
-            return min(sum(own) / max(whole + ends, 1), 1)
-
-        prompts, answers, ends = map(list, zip(*rendered, strict=True))
-        return share(prompts, 0), share(answers, sum(ends))
+    def _lines(self, texts: list[str], ends: int) -> Lines:
+        parts = (part for text in texts for part in self._cut.split(text)[::2])
+        uses = Counter(line for part in parts for line in part.split("\n"))
+        lengths = zip(uses, self._lengths.of([*uses]), strict=True)
+        whole = sum(self._count([each for text in texts for each in self._segments(text)]))
+        return Lines({line: uses[line] * length for line, length in lengths}, whole + ends)
 
     def _render(self, request: Request, number: int | None) -> Rendered:
         messages, tools, answer = request
         said = "".join(str(answer.get(k, "")) for k in _GENERATED) if answer else ""
-        if request.is_plain or not self.template:
+        if request.is_plain or not self._template:
             return Rendered("\n".join(each["content"] for each in messages), said, bool(answer))
         try:
-            prompt = self.template.render(messages, tools)
+            prompt = self._template.render(messages, tools)
             if not (answer and answer.get("tool_calls")):
                 return Rendered(prompt, said, bool(answer))
-            whole = self.template.render([*messages, answer], tools, opens_answer=False)
+            whole = self._template.render([*messages, answer], tools, opens_answer=False)
         except REFUSALS as error:
             which = f"request {number:,}" if number else "a request"
             message = f"the chat template of {self._model} refuses {which} of the log ({error})"
@@ -122,13 +132,5 @@ class TokenCounter:
         ]
 
     def _count(self, segments: Sequence[_Segment]) -> list[int]:
-        if len(self._counts) > _MOST_REMEMBERED:
-            self._counts.clear()
-        fresh = [*{text: None for text, _ in segments if hash(text) not in self._counts}]
-        try:
-            encoded = self._engine.encode_batch_fast(fresh, add_special_tokens=False)
-        except TypeError as error:
-            message = "a request of the log holds half of a character; mend or remove it"
-            raise InputError("corpus-undecodable", message) from error
-        self._counts.update(zip(map(hash, fresh), map(len, encoded), strict=True))
-        return [self._counts[hash(text)] - shared for text, shared in segments]
+        lengths = self._lengths.of([text for text, _ in segments])
+        return [length - shared for length, (_, shared) in zip(lengths, segments, strict=True)]

@@ -1,10 +1,12 @@
 """One pass over a log, which counts it for several models and keeps a fair sample of it."""
 
+import gc
 import random
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from tokmend.billing.counter import TokenCounter
+from tokmend.billing.counter import Counted, TokenCounter
+from tokmend.collector import collector_paused
 from tokmend.corpus.requests import Request, read_requests
 from tokmend.corpus.sources import Locate
 from tokmend.errors import InputError
@@ -13,13 +15,23 @@ from tokmend.report.source import Source
 from tokmend.report.tokenizer import BilledShares
 from tokmend.scripts.target import Target
 
-SHARES_SAMPLE, _MOST_READ = 2000, 100_000
+_SHARES_SAMPLE, _MOST_READ = 2000, 100_000
 _SAMPLE, _MOST_SAMPLE_CHARACTERS = 8000, 50_000_000
 _BATCH_CHARACTERS = 2_000_000
 
 
-def count_log(requests: Iterable[Request], counters: Sequence[TokenCounter]) -> list[Request]:
-    """Return the sample, in random order. It shrinks where the requests are long."""
+def count_log(
+    requests: Iterable[Request], sources: Sequence[Source]
+) -> tuple[list[Counted], list[Request]]:
+    """Return each model's count, and the sample."""
+    counters = [TokenCounter(source) for source in sources]
+    sample = _sampled(requests, counters)
+    return [counter.counted(sample[:_SHARES_SAMPLE]) for counter in counters], sample
+
+
+@collector_paused()
+def _sampled(requests: Iterable[Request], counters: Sequence[TokenCounter]) -> list[Request]:
+    """The sample is in random order. It shrinks where the requests are long."""
     rng, sample, batch = random.Random(0), list[tuple[float, int, Request]](), list[Request]()
     size, highest = 0, 1.0
 
@@ -33,6 +45,7 @@ def count_log(requests: Iterable[Request], counters: Sequence[TokenCounter]) -> 
             highest, length, _ = sample.pop()
             held -= length
         batch.clear()
+        gc.collect(0)  # Any cycle that a template left is young.
         size = 0
 
     for request in requests:
@@ -52,13 +65,12 @@ def billed_shares(
 ) -> BilledShares | None:
     """Give None where the model's template cannot render the log, which a repair does not need."""
     progress("counting the requests", 0.75)
-    sample = count_log(islice(read_requests(corpus, locate), _MOST_READ), [])[:SHARES_SAMPLE]
+    sample = _sampled(islice(read_requests(corpus, locate), _MOST_READ), [])[:_SHARES_SAMPLE]
     try:
-        counter = TokenCounter(source)
-        counter.add(sample)
+        [counted], _ = count_log(sample, [source])
     except InputError:
         return None
-    prompts, answers = counter.target_shares(sample, target)
-    read, written = counter.totals.input_tokens, counter.totals.output_tokens
+    prompts, answers = counted.prompts.share(target), counted.answers.share(target)
+    read, written = counted.totals.input_tokens, counted.totals.output_tokens
     whole = max(read + written, 1)
     return BilledShares(prompts=prompts * read / whole, answers=answers * written / whole)

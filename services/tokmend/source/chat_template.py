@@ -8,6 +8,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from jinja2 import TemplateError
+from tokenizers import Tokenizer
+
+from tokmend.errors import InputError
+from tokmend.report.source import Source
+from tokmend.source.fetch import fetch_small_files
 
 Message = dict[str, Any]
 Tool = dict[str, Any]
@@ -63,6 +68,20 @@ class ChatTemplate:
             return self.render([{"role": "user", "content": _PROBE}], thinks=thinks)
         except REFUSALS:
             return ""
+
+
+def load_as_served(source: Source) -> tuple[Tokenizer, ChatTemplate | None]:
+    """Load a source's tokenizer as transformers builds it, with its template."""
+    from transformers import AutoTokenizer
+
+    folder = fetch_small_files(source)
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        engine = tokenizer.backend_tokenizer
+    except Exception as error:
+        message = f"transformers cannot load the tokenizer of {source.model}; choose another model"
+        raise InputError("unsupported-tokenizer", message) from error
+    return engine, ChatTemplate.find(tokenizer, folder)
 
 
 def opens_a_thought(prompt: str) -> bool:

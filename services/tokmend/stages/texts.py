@@ -15,8 +15,7 @@ from tokmend.model.inputs import Texts
 from tokmend.record import Record
 from tokmend.report.source import Source
 from tokmend.report.tokenizer import MEASURED_ON
-from tokmend.source.chat_template import REFUSALS, ChatTemplate
-from tokmend.source.fetch import fetch_small_files
+from tokmend.source.chat_template import REFUSALS, load_as_served
 from tokmend.stage import Workspace
 from tokmend.tokenizer.diagnose.inputs import TokenizerInputs
 
@@ -84,14 +83,11 @@ def read_texts(folder: Path) -> Texts:
 
 def _usable_tests(name: str, source: Source, workspace: Workspace) -> UserTests:
     """Refuse now, and not after the training, what the model could not be asked."""
-    from transformers import AutoTokenizer
-
     if source.shape and not source.shape.causal:
         message = f"{source.model} writes no answers, so it cannot take tests; leave them out"
         raise InputError("tests-unsupported", message)
-    found, folder = read_tests(name, workspace.locate), fetch_small_files(source)
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    template = ChatTemplate.find(tokenizer, folder)
+    found = read_tests(name, workspace.locate)
+    _, template = load_as_served(source)
     if template is None:
         return found
     for test in found.tests:

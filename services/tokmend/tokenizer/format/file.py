@@ -181,6 +181,11 @@ def read_tokenizer(path: Path) -> TokenizerFile:
     return file
 
 
+def forget_tokenizers() -> None:
+    """Free those that were kept for a later stage, which take hundreds of megabytes each."""
+    _recent.clear()
+
+
 def write_tokenizer(file: TokenizerFile, path: Path) -> None:
     path.write_bytes(file.json)
     if file not in _recent:
