@@ -5,17 +5,19 @@ from tests.support.shared import ROOT
 MANUAL = (ROOT / "docs/http-api.md").read_text()
 
 
-def test_the_manual_names_every_route_of_jobs_and_no_other(api):
-    paths = api.get("/openapi.json").json()["paths"]
-    routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
-    listed = set(re.findall(r"^\| `((?:GET|POST|PATCH|DELETE) /\S+)`", MANUAL, re.MULTILINE))
-    assert listed == {route for route in routes if not re.search("batches|watches|teams", route)}
+def test_the_manual_names_every_part_of_every_route_and_no_other(api):
+    served = {}
+    for path in api.get("/openapi.json").json()["paths"]:
+        if found := re.match(r"(/v1/\w+)(.*)", path):
+            served.setdefault(found[1], set()).update(re.findall(r"/([a-z-]+)", found[2]))
+    rows = re.findall(r"^\| `(/v1/\w+)` (.*)", MANUAL, re.MULTILINE)
+    assert {path: set(re.findall(r"`([a-z-]+)`", rest)) for path, rest in rows} == served
 
 
 def test_the_manuals_error_codes_are_the_sources():
-    source = "".join(
-        path.read_text() for top in ("api", "services") for path in (ROOT / top).rglob("*.py")
-    )
-    codes = re.findall(r"`([a-z-]+)`", MANUAL.partition("| Status | Codes |")[2])
+    tops = ("api", "services", "workers")
+    source = "".join(path.read_text() for top in tops for path in (ROOT / top).rglob("*.py"))
+    rows = re.findall(r"^\|.*", MANUAL.partition("## Errors")[2], re.MULTILINE)
+    codes = re.findall(r"`([a-z-]+)`", "".join(rows))
     assert len(codes) > 20
     assert [code for code in codes if f'"{code}"' not in source] == []

@@ -78,7 +78,7 @@ def test_llama2_gets_its_merge_order_back(tmp_path, repos, capsys):
 def test_the_manuals_command_sets_the_type_once(tmp_path, repos, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     manual = (ROOT / "docs/runtimes.md").read_text("utf-8")
-    words = shlex.split(re.search("^\\$ tokmend (gguf .* --repo \\w+)$", manual, re.MULTILINE)[1])
+    words = shlex.split(re.search("^tokmend (gguf .* --repo \\w+)$", manual, re.MULTILINE)[1])
     path = write_gguf(tmp_path / words[1], shutil.copytree(repos / "portable", tmp_path / words[3]))
     path.chmod(0o640)
     assert main(words) == 0
