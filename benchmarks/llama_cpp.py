@@ -44,21 +44,29 @@ def main() -> None:
             for turn in range(args.rounds):
                 passage = text[turn * 10_000 :][:_PROMPT_BYTES].decode(errors="ignore")
                 chat = {"messages": [{"role": "user", "content": _ASK + passage}]}
-                for name in sorted(repos, reverse=bool(turn % 2)):
-                    sums[name].update(_measure(servers[name], chat))
+                found = {n: _measure(servers[n], chat) for n in sorted(repos, reverse=turn % 2)}
+                for name, each in found.items():
+                    sums[name].update({"failed requests": each is None})
+                if None in found.values():
+                    continue
+                for name, each in found.items():
+                    sums[name].update(each)
                 prompt = servers["repaired"].post("/apply-template", json=chat).json()["prompt"]
                 sums["repaired"]["prompt tokens, by the repo"] += tokenizer.count([prompt])
             for each in sums.values():
                 each["bytes written a second"] = each["bytes written"] / each["seconds writing"]
             for measure, after in sums["repaired"].items():
                 before = sums["original"][measure]
-                ratio = f", from {before:,.1f}: {after / before:.3f}" if before else ""
-                print(f"{language}, {measure}: {after:,.1f}{ratio}")
+                ratio = f": {after / before:.3f}" if before else ""
+                print(f"{language}, {measure}: {after:,.1f}, from {before:,.1f}{ratio}")
 
 
-def _measure(server, chat: dict[str, object]) -> dict[str, float]:
+def _measure(server, chat: dict[str, object]) -> dict[str, float] | None:
     options = {"temperature": 0, "max_tokens": _ANSWER_TOKENS, "cache_prompt": False}
-    found = server.post("/v1/chat/completions", json=chat | options).raise_for_status().json()
+    response = server.post("/v1/chat/completions", json=chat | options)
+    if not response.is_success:  # It fails an answer that holds a broken character.
+        return None
+    found = response.json()
     return {
         "prompt tokens": found["usage"]["prompt_tokens"],
         "answer tokens": found["usage"]["completion_tokens"],

@@ -5,12 +5,15 @@ from dataclasses import replace
 import torch
 import transformers
 
-from benchmarks.gpu import LLAMA_8B, measure
-from tests.support.tiny_models import tiny_model
+from benchmarks.gpu import LLAMA_8B, Steps, pretending, write_model
+from tests.support.repairs import made_up_text
+from tests.support.tiny_models import tiny_model, tiny_tokenizer
+from tokmend.local import run_job
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.init.rows import InitialRows
 from tokmend.model.presets import PRESETS
 from tokmend.model.train.adapters import Adapters
+from tokmend.request import JobRequest
 
 
 def test_a_step_at_8b_width_stays_on_its_device_and_trains_only_float32(tmp_path):
@@ -36,10 +39,17 @@ def test_a_step_at_8b_width_stays_on_its_device_and_trains_only_float32(tmp_path
 
 def test_the_gpu_benchmark_runs_in_bf16_at_a_small_size(tmp_path, bf16, monkeypatch):
     brief = {"row_tokens": 32, "samples": 2, "sample_tokens": 4, "held_out_bytes": 800}
+    brief |= {"skill_prompts": 4, "long_passage_bytes": 200}
     monkeypatch.setitem(PRESETS, "cpu", replace(PRESETS["cpu"], **brief))
     sizes = {"vocab_size": 800, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
     shape = LLAMA_8B | sizes | {"num_attention_heads": 2, "num_key_value_heads": 1}
-    found = measure(tmp_path, shape, tokens=1500, new_tokens=40, lines=200)
-    assert list(found.seconds) == ["initialize", "calibrate", "evaluate"]
-    weights = 800 * 32
-    assert 2 * weights < found.teraflops * 1e12 / found.tokens_a_second < 100 * weights
+    source = write_model(tmp_path / "source", tiny_tokenizer(tmp_path / "plain", "llama"), shape)
+    (corpus := tmp_path / "ne.txt").write_text(made_up_text("ne", 400), "utf-8")
+    request = JobRequest(
+        model=str(source), language="ne", corpus=(str(corpus),), budget_tokens=3000
+    )
+    with pretending(has_teacher=True):
+        report = run_job(request, tmp_path / "out", steps := Steps()).report
+    assert report.initialization.distillation.tried
+    assert "absent" not in {skill.status for skill in report.evaluation.skills}
+    assert "calibrate: training" in {step.name for step in steps.found if step.seconds}

@@ -179,3 +179,12 @@ def test_a_baseline_after_a_prefix_that_surprises_the_model_is_implausible(tmp_p
     texts, losses = [HeldOut("english", "", ["The river rose"])], [SimpleNamespace(before=1.2)]
     assert "after another" in find_doubt(model.after([wrong]), texts, losses)
     assert find_doubt(model.after(model.encode("\n")), texts, losses) is None
+
+
+def test_each_models_answers_with_a_broken_character_are_counted():
+    task = Task("writing", "", [Prompt(str(n), 10) for n in range(16)], grading.each(lambda *_: 1))
+    old, new = (
+        Scripted(lambda n, most=most: "가\ufffd나" if n < most else "가") for most in (1, 4)
+    )
+    [(skill, _)] = measure_skills(ScriptedChat(), old, new, [task], 0.1)
+    assert (skill.broken_answers.before, skill.broken_answers.after) == (1, 4)

@@ -6,6 +6,7 @@ import random
 import shutil
 from dataclasses import replace
 
+import psutil
 import pytest
 import regex
 import torch
@@ -14,7 +15,7 @@ from safetensors.torch import load_file
 from tests.support.model_jobs import WORDS, Stages, model_inputs, sentences
 from tests.support.speaker import speaking_model
 from tests.support.tiny_models import ENGLISH, tiny_model
-from tokmend.errors import InputError, TokmendError
+from tokmend.errors import InputError, TokmendError, TransientError
 from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.config import TrainConfig
@@ -26,9 +27,11 @@ from tokmend.model.data.pieces import OldPieces
 from tokmend.model.device import best_device
 from tokmend.model.evaluate.score import score
 from tokmend.model.init.piece_states import early_changes
+from tokmend.model.initialize import initialize
 from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.likelihood import likelihood
 from tokmend.model.losses.state_matching import state_matching
+from tokmend.model.losses.whole_characters import whole_characters
 from tokmend.model.recipes import READING
 from tokmend.model.search.harm import measure_harm
 from tokmend.model.train.budget import TrainState
@@ -72,6 +75,12 @@ def example_of(classroom, text):
     return Example(classroom.student.prefix, classroom.student.encode(text))
 
 
+def distance(stages):
+    classroom = classroom_of(stages)
+    examples = [example_of(classroom, text) for text in sentences(8, seed=4)]
+    return state_matching(classroom.outputs(READING, examples))
+
+
 def test_a_batch_shares_its_old_prefix_and_aligns_the_rest():
     examples = [Example([8, 9, 10, 5], [7]), Example([8, 9, 10], [11, 6, 6])]
     found = collate(examples, OldPieces(growth_of((1, 2), (3, 4, 5))), torch.device("cpu"))
@@ -94,11 +103,6 @@ def test_a_model_that_never_saw_the_language_is_no_teacher(speaker, tmp_path):
 
 
 def test_distilled_input_rows_are_read_more_like_their_pieces_than_means_are(speaker, tmp_path):
-    def distance(stages):
-        classroom = classroom_of(stages)
-        examples = [example_of(classroom, text) for text in sentences(8, seed=4)]
-        return state_matching(classroom.outputs(READING, examples))
-
     means = stages_of(
         speaker, tmp_path / "means", config=TAUGHT.model_copy(update={"rows": "mean"})
     )
@@ -307,3 +311,41 @@ def test_the_users_chats_are_trained_through_the_template(speaker, taught, tmp_p
     example = next(sources.logs(classroom.material, random.Random(0)))[0]
     text = classroom.student.tokenizer.decode(example.answer, skip_special_tokens=False)
     assert f"user\n{question}<|im_end|>" in text and f"{answer}<|im_end|>" in text
+
+
+def test_a_new_token_costs_where_it_would_break_a_character_and_nowhere_else(taught):
+    classroom = classroom_of(taught)
+    softmax, student = classroom.outputs(READING, [Example([1], [2])]).softmax, classroom.student
+    assert softmax.continues[student.encode("ञ")].tolist() == [False, True, True]
+
+    def loss(text):
+        """Every new token is as likely as all the old ones together."""
+        outputs = classroom.outputs(READING, [example_of(classroom, text)])
+        softmax.new_logits = lambda states, rows: (
+            softmax.old_logits(states).logsumexp(1, keepdim=True).expand(-1, len(rows))
+        )
+        return whole_characters(outputs).item()
+
+    assert loss(ENGLISH[0]) == 0
+    assert loss("ञ") == pytest.approx(2 / 3 * (3 + math.log(len(WORDS))), rel=0.01)
+
+
+def test_two_processes_teach_the_rows_and_one_that_dies_leaves_a_job_to_try_again(
+    speaker, taught, tmp_path, monkeypatch
+):
+    def kill_one(step, *_, **__):
+        if step == "training" and not killed:
+            ranks = [p for p in psutil.Process().children(True) if "LOCAL_RANK" in p.environ()]
+            killed.append(next(p for p in ranks if p.environ()["LOCAL_RANK"] == "1"))
+            killed[0].kill()
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    stages, killed = stages_of(speaker, tmp_path, processes=2, budget_tokens=60_000), []
+    with pytest.raises(TransientError, match="a training process failed"):
+        initialize(stages.inputs, tmp_path / "initialized", kill_one)
+    two = stages.initialize().distillation
+    one = stages_of(speaker, tmp_path / "one", budget_tokens=60_000)
+    assert two.steps == pytest.approx(one.initialize().distillation.steps / 2, abs=1)
+    untrained = stages_of(speaker, tmp_path / "untrained", budget_tokens=0)
+    untrained.initialize()
+    assert distance(stages) < 0.9 * distance(untrained)

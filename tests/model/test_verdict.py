@@ -1,5 +1,6 @@
 import pytest
 
+from tokmend.model.evaluate.chat_checks import whole_characters
 from tokmend.model.evaluate.generation import looping_share, whole_share
 from tokmend.model.evaluate.score import Scores, change_interval, paired
 from tokmend.model.evaluate.verdict import judge
@@ -116,3 +117,13 @@ def test_the_interval_is_paired():
 def test_loops_and_broken_characters_are_counted():
     assert looping_share(["राम राम राम राम राम", "राम भात खान्छ", "wait" + "." * 30, "ab"]) == 0.25
     assert whole_share(["रा\ufffd", "म"]) == 0.75
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [([(0, 2), (0, 1)], "worse"), ([(0, 1), (0, 0)], "even"), ([(4, 5), (3, 5)], "even")],
+)
+def test_answers_with_a_broken_character_are_counted_over_all_skills(counts, verdict):
+    kept = {"name": "a skill", "measure": "", "prompts": 16, "status": "kept", "before": 1}
+    skills = [Skill(**kept, broken_answers=BeforeAfter(before=a, after=b)) for a, b in counts]
+    assert judge([loss(1)], generation(), [whole_characters(skills)], MARGINS)[0] == verdict

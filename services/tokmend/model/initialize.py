@@ -24,6 +24,7 @@ from tokmend.model.inputs import CutBack, ModelInputs
 from tokmend.model.journal import Journal
 from tokmend.model.recipes import RECIPES
 from tokmend.model.teach import teach
+from tokmend.model.train.classroom import int8_layers
 from tokmend.progress import Progress, within
 from tokmend.report.quality import KNOWN_LOSS_RATIO, Initialization
 
@@ -115,7 +116,8 @@ def _fit_to_corpus(
         return growth, model.tied and not finished.tied, None
     fitted = FittedRows(InitialRows.of(model, dataset.stats, factors))
     if _is_fitted(inputs):
-        fitted = fit_rows(model, dataset, growth, factors)
+        with int8_layers(inputs, objective).enabled(with_head=True):
+            fitted = fit_rows(model, dataset, growth, factors)
     unties, gain = _choose_untying(inputs, model, fitted)
     (fitted.separate if unties else fitted.kept_tied()).write(out / ROWS)
     return growth, unties, gain

@@ -12,6 +12,7 @@ from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.likelihood import likelihood
 from tokmend.model.losses.outputs import Loss
 from tokmend.model.losses.state_matching import state_matching
+from tokmend.model.losses.whole_characters import whole_characters
 from tokmend.request import Mode
 
 
@@ -36,14 +37,19 @@ class RowRecipe:
     """These take turns."""
 
 
-WINDOWS = Lesson(sources.windows, ((state_matching, 1.0),), depth=0.28, replay_weight=0)
-READING = Lesson(sources.readings, ((folded_kl, 0.2), (state_matching, 1.0)))
-_REPLYING = Lesson(sources.replies, ((folded_kl, 0.2), (state_matching, 1.0)))
-_LOGS = Lesson(sources.logs, ((folded_kl, 0.2), (state_matching, 1.0)))
-_TEXT = Lesson(sources.texts, ((folded_kl, 0.1), (likelihood, 0.2), (state_matching, 1.0)))
+_MATCHING = (state_matching, 1.0)
+_DISTILLING = ((folded_kl, 0.2), _MATCHING)
+WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28, replay_weight=0)
+READING = Lesson(sources.readings, _DISTILLING)
+_REPLYING = Lesson(sources.replies, _DISTILLING)
+_REQUESTS = Lesson(sources.requests, _DISTILLING)
+_LOGS = Lesson(sources.logs, _DISTILLING)
+_TEXT = Lesson(
+    sources.texts, ((folded_kl, 0.1), (likelihood, 0.2), (whole_characters, 1.0), _MATCHING)
+)
 _QUOTING = Lesson(sources.echoes, ((copy, 0.1),))
 _ROUND = (READING, WINDOWS, _TEXT, _QUOTING)
-_LESSONS = (*_ROUND, _REPLYING, *_ROUND, _LOGS)
+_LESSONS = (*_ROUND, _REPLYING, *_ROUND, _REQUESTS, _LOGS)
 
 RECIPES: dict[Mode, RowRecipe] = {
     "full": RowRecipe(

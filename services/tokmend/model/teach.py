@@ -7,7 +7,6 @@ harm, and a bisection finds the largest vocabulary that passes on the validation
 import random
 from bisect import bisect_left
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -24,20 +23,15 @@ from tokmend.model.data.conversations import Interview, Teaching, sentences
 from tokmend.model.data.dataset import split_lines
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
-from tokmend.model.data.sources import Material
 from tokmend.model.init.token_rows import TaughtRows
 from tokmend.model.inputs import CutBack, ModelInputs
 from tokmend.model.journal import Journal
-from tokmend.model.recipes import RECIPES, Lesson
+from tokmend.model.recipes import RECIPES
 from tokmend.model.search.harm import measure_harm
 from tokmend.model.search.validation import Validation
 from tokmend.model.search.vocabularies import Size, Vocabularies
-from tokmend.model.train.budget import Budget, TrainState
 from tokmend.model.train.classroom import Classroom, int8_layers
-from tokmend.model.train.distributed import World
-from tokmend.model.train.loop import train
-from tokmend.model.train.row_trainer import RowTrainer
-from tokmend.model.train.snapshot import Snapshot
+from tokmend.model.train.school import School
 from tokmend.progress import Progress, within
 from tokmend.report.quality import Distillation, TriedSize
 
@@ -96,11 +90,11 @@ def teach(
         model.head.weight[growth.ids] = _mean_row(model, rows_before)
     torch.manual_seed(inputs.seed)  # A later attempt must draw the same first rows.
     classroom = Classroom(inputs, student, growth, replay, teaching, int8)
-    school = _School(inputs, classroom, compute, journal, asked)
+    school = School(inputs, classroom, compute, journal, asked)
     fresh = classroom.rows.take_from(finished, inputs.resumed_ids)
     if inputs.config.rows == "fitted" and len(fresh):
         classroom.rows.guess(fresh)
-        school.train(recipe.warm_up, [classroom.material], _WARM_UP, within(progress, 0.2, 0.35))
+        school.train(recipe.warm_up, [()], _WARM_UP, within(progress, 0.2, 0.35))
         classroom.rows.map_outputs(fresh)
 
     tried, kept = list[TriedSize](), list(range(len(growth.tokens)))
@@ -110,8 +104,8 @@ def teach(
         harms = journal.keep("harms", list[float], lambda: measure(inputs.seed).tolist())
         sizes = vocabularies.sizes(harms, unseen, sum(map(len, map(original.encode, unseen))))
         trained = (_nearest(sizes, share * sizes[-1].saving) for share in _TRAINED_SAVINGS)
-        materials = [classroom.material_for(vocabularies.without(each.dropped)) for each in trained]
-        school.train(recipe.lessons, materials, _CANDIDATES, within(progress, 0.45, 0.85))
+        dropped = [each.dropped for each in trained]
+        school.train(recipe.lessons, dropped, _CANDIDATES, within(progress, 0.45, 0.85))
         progress("searching for the largest vocabulary that passes", 0.85)
         size, tried = _search(classroom, vocabularies, validation, sizes, rows_before, journal)
         inputs = cut_back(size.dropped) if size.dropped else inputs
@@ -132,39 +126,12 @@ def teach(
     return Taught(inputs, growth, rows, teaching, report, tied and not model.tied)
 
 
-@dataclass
-class _School:
-    inputs: ModelInputs
-    classroom: Classroom
-    compute: Compute
-    journal: Journal
-    tokens: int
-    steps: int = 0
-    runs: int = 0
-
-    def train(
-        self,
-        lessons: Sequence[Lesson],
-        materials: Sequence[Material],
-        share: float,
-        progress: Progress,
-    ) -> None:
-        trainer = RowTrainer(self.classroom, lessons, materials, self.inputs.config, World())
-        seconds, tokens = share * self.compute.most_seconds, share * self.compute.most_tokens
-        budget, seed = Budget("time", seconds, most_tokens=tokens), self.inputs.seed + self.steps
-        folder, self.runs = self.journal.folder, self.runs + 1
-        name, sync = f"rows-{self.runs}.safetensors", self.journal.sync
-        snapshot = Snapshot(folder / name, sync) if folder else None
-        state = train(trainer, budget, TrainState(), snapshot, seed, progress)
-        self.steps, self.tokens = self.steps + state.steps, self.tokens + state.tokens
-
-
 def _interview(
     inputs: ModelInputs,
     original: Objective,
     chat: Chat | None,
     compute: Compute,
-    int8: Int8Layers | None,
+    int8: Int8Layers,
     journal: Journal,
 ) -> tuple[Teaching, int]:
     if not (chat and inputs.texts.real_text):
@@ -173,7 +140,7 @@ def _interview(
     interview = Interview(chat, original, language, regex.compile(inputs.target_pattern))
     size, rng = inputs.config.sized(original.model.preset).row_tokens, random.Random(inputs.seed)
     texts = sentences(split_lines(inputs.texts)[0], size, rng)
-    with int8.enabled(with_head=True) if int8 else nullcontext():
+    with int8.enabled(with_head=True):
         rounds, tokens = interview.rounds(texts, compute.meter(_INTERVIEW), journal)
     return Teaching(rounds=rounds), tokens
 

@@ -54,7 +54,7 @@ PUBLIC: dict[type[Record], str] = {
         in_script looping chrf chrf_sentences written_tokens""",
     quality.BeforeAfter: "before after interval",
     quality.ChatCheck: "name status detail",
-    quality.Skill: "name measure prompts status before after kept kept_interval",
+    quality.Skill: "name measure prompts status before after kept kept_interval broken_answers",
     quality.Agreement: "text passages cosine low_cosine shared_neighbours identical",
     quality.Margins: "target regression generation skill",
     quality.LogitsFingerprint: "sums exact",

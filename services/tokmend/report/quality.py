@@ -155,6 +155,13 @@ class TestResult(Sample):
         return f"line {self.line}" + (f": {self.name}" if self.name else "")
 
 
+class BeforeAfter(Record):
+    before: float
+    after: float
+    interval: tuple[float, float] | None = None
+    """For a mean over samples, this is the 95% paired bootstrap interval of after - before."""
+
+
 class Skill(Record):
     """A skill is something that a chat model can do in the target language."""
 
@@ -170,6 +177,8 @@ class Skill(Record):
     """This is after / before."""
     kept_interval: tuple[float, float] | None = None
     """This is its 95% paired bootstrap interval, over prompts."""
+    broken_answers: BeforeAfter | None = None
+    """So many of each model's answers were not valid UTF-8."""
 
 
 class Speed(Record):
@@ -178,13 +187,6 @@ class Speed(Record):
     text: Literal["target", "english"]
     before: float
     after: float
-
-
-class BeforeAfter(Record):
-    before: float
-    after: float
-    interval: tuple[float, float] | None = None
-    """For a mean over samples, this is the 95% paired bootstrap interval of after - before."""
 
 
 class Generation(Record):

@@ -62,11 +62,13 @@ class Int8Layers:
     """This holds int8 copies of the layers that `sample` passes through, where the CPU gains."""
 
     @torch.no_grad()
-    def __init__(self, model: LanguageModel, sample: dict[str, Tensor]) -> None:
+    def __init__(
+        self, model: LanguageModel, sample: dict[str, Tensor], *, wanted: bool = True
+    ) -> None:
         self._copies: dict[nn.Module, Int8Linear] = {}
         self._model, self._sample = model, sample
         is_plain_cpu = model.device.type == "cpu" and model.head.weight.dtype == torch.float32
-        if not (is_plain_cpu and int8.is_available()):
+        if not (wanted and is_plain_cpu and int8.is_available()):
             return
         quantizer, last = Quantizer(), list[Tensor]()
 

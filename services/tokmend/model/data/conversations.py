@@ -43,6 +43,24 @@ ECHOES = (
     Wording("A note says: {text}\nWhat does the note say? Quote it.", 'It says: "'),
     Wording('Search for "{text}".', 'search(query="'),
 )
+REQUESTS = tuple(
+    Wording(question, opening)
+    for question in (
+        "Split this into its words.\n\n{text}",
+        "What is this about? Answer in one word.\n\n{text}",
+        "Is this praise, a complaint or neither?\n\n{text}",
+        "Turn this into a question: {text}",
+        "Pick out the keywords.\n{text}",
+        "Show this as a Markdown table.\n\n{text}",
+        "Shorten this.\n\n{text}",
+        "How many words are there in this?\n{text}",
+        "Wrap this in an HTML tag: {text}",
+        "Write a headline for this.\n\n{text}",
+        "Sort the words of this by their length.\n\n{text}",
+        "Say this more politely: {text}",
+    )
+    for opening in ("", "Sure:\n\n")
+)
 INTO_ENGLISH = (
     Wording("Translate to English.\n\n{text}", "Translation:\n\n"),
     Wording("What does this say in English?\n\n{text}", 'It says: "'),

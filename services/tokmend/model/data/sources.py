@@ -12,7 +12,7 @@ from torch import Tensor
 from tokmend.model.data.chat import Chat
 from tokmend.model.data.chat_rows import ChatRows
 from tokmend.model.data.collator import Example
-from tokmend.model.data.conversations import ECHOES, Round, sentences
+from tokmend.model.data.conversations import ECHOES, REQUESTS, Round, Wording, sentences
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.pieces import OldPieces
 from tokmend.model.presets import Preset
@@ -95,19 +95,12 @@ def texts(material: Material, rng: random.Random) -> Iterator[list[Example]]:
 
 def echoes(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     """A few words, and the request to quote them. It needs no generation."""
-    student, chat = material.student, material.chat
-    for drawn in _windows(material, material.preset.examples, rng):
-        frame = rng.choice(ECHOES).render(chat, _MARK, "") if chat else f"{_MARK}\n"
-        opening, closing = (student.encode(part, specials=True) for part in frame.split(_MARK))
-        examples = []
-        for window in drawn:
-            text = student.tokenizer.decode(window).replace("\ufffd", "").strip()
-            ids = student.encode(" ".join(text.split()))
-            prompt = [*(opening or student.prefix), *ids, *closing]
-            examples.append(material.example(prompt, ids, lambda: True))
-        if not (found := material.batches(examples, rng)):
-            return
-        yield from found
+    return _framed(material, ECHOES, None, rng)
+
+
+def requests(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """A few words, a task to do with them, and the answer's first token, which sets its form."""
+    return _framed(material, REQUESTS, 1, rng) if material.chat else iter(())
 
 
 def readings(material: Material, rng: random.Random) -> Iterator[list[Example]]:
@@ -133,6 +126,25 @@ def logs(material: Material, rng: random.Random) -> Iterator[list[Example]]:
         ],
         rng,
     ):
+        yield from found
+
+
+def _framed(
+    material: Material, wordings: Sequence[Wording], answered: int | None, rng: random.Random
+) -> Iterator[list[Example]]:
+    """The answer is that many of the words' own tokens."""
+    student, chat = material.student, material.chat
+    for drawn in _windows(material, material.preset.examples, rng):
+        frame = rng.choice(wordings).render(chat, _MARK, "") if chat else f"{_MARK}\n"
+        opening, closing = (student.encode(part, specials=True) for part in frame.split(_MARK))
+        examples = []
+        for window in drawn:
+            text = student.tokenizer.decode(window).replace("\ufffd", "").strip()
+            ids = student.encode(" ".join(text.split()))
+            prompt = [*(opening or student.prefix), *ids, *closing]
+            examples.append(material.example(prompt, ids[:answered], lambda: True))
+        if not (found := material.batches(examples, rng)):
+            return
         yield from found
 
 

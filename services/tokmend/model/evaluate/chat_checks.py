@@ -1,13 +1,17 @@
-"""Whether a chat model still ends its turns, answers as it did, and calls tools in English."""
+"""Whether a chat model still ends its turns, answers as it did, calls tools, and writes UTF-8."""
 
 import json
+import math
+from collections.abc import Sequence
 
 from tokmend.model.data.chat import Chat
 from tokmend.model.data.decoder import Decoder
 from tokmend.model.data.objective import Objective
-from tokmend.report.quality import ChatCheck
+from tokmend.report.quality import ChatCheck, Skill
 
 LEAST_AGREEMENT = 0.9
+_CHANCE = 1.645
+"""A rise of this many standard deviations comes by chance once in twenty."""
 
 _QUESTIONS = (
     "What is the capital of France?",
@@ -37,6 +41,16 @@ def check_chat(chat: Chat, old: Objective, new: Objective, tokens: int) -> tuple
         _same_answers(new, chat.prompts(new, _QUESTIONS), before[:count], after[:count]),
         _same_calls(*calls),
     )
+
+
+def whole_characters(skills: Sequence[Skill]) -> ChatCheck:
+    """One broken character costs the whole answer, since llama-server fails its request."""
+    counted = [(skill.prompts, skill.broken_answers) for skill in skills if skill.broken_answers]
+    old, new = sum(each.before for _, each in counted), sum(each.after for _, each in counted)
+    asked = sum(prompts for prompts, _ in counted)
+    detail = f"{new:.0f} of {asked} answers break a character, and {old:.0f} of the original's"
+    is_chance = new - old <= _CHANCE * math.sqrt(new + old)
+    return _check("Characters stay whole", is_chance if asked else None, detail)
 
 
 def _turns_end(chat: Chat, before: list[list[int]], after: list[list[int]]) -> ChatCheck:

@@ -15,7 +15,7 @@ from tokmend.model.evaluate.prompts import Prompt
 from tokmend.model.evaluate.score import interval, resampled
 from tokmend.model.evaluate.tasks import Task
 from tokmend.model.journal import Journal
-from tokmend.report.quality import Answer, Skill, SkillStatus
+from tokmend.report.quality import Answer, BeforeAfter, Skill, SkillStatus
 
 GRAVE = 2.5
 """A loss of this many margins must be ruled out, or the result is unclear."""
@@ -128,6 +128,7 @@ class _Trial:
             after=fmean(self.after) if self.after else None,
             kept=kept,
             kept_interval=bounds,
+            broken_answers=self._broken_answers(),
         )
 
     def shown(self, new: Objective) -> list[Answer]:
@@ -147,6 +148,13 @@ class _Trial:
                 chosen, prompts, replies or self._replies(new, prompts), strict=True
             )
         ]
+
+    def _broken_answers(self) -> BeforeAfter | None:
+        if not self.new_replies:
+            return None
+        sides = self.old_replies, self.new_replies
+        before, after = (sum("\ufffd" in reply.text for reply in each) for each in sides)
+        return BeforeAfter(before=before, after=after)
 
     def _replies(self, model: Objective, prompts: Sequence[Prompt]) -> list[Reply]:
         rendered = [render(self.chat, prompt) for prompt in prompts]

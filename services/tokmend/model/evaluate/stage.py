@@ -15,7 +15,7 @@ from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
 from tokmend.model.device import best_device, release_memory
 from tokmend.model.evaluate.baseline import find_doubt
-from tokmend.model.evaluate.chat_checks import check_chat
+from tokmend.model.evaluate.chat_checks import check_chat, whole_characters
 from tokmend.model.evaluate.generation import measure_generation, openings
 from tokmend.model.evaluate.score import (
     CONTROL_SCORES,
@@ -100,6 +100,7 @@ def evaluate(
             skills.append(skill)
             answers += shown
             progress("measuring skills", 0.55 + 0.45 * len(skills) / len(tasks))
+        checks = (*checks, whole_characters(skills))
     tests = tuple[TestResult, ...]()
     if inputs.texts.tests and old.kind == "causal":
         progress("running your tests", 0.99)

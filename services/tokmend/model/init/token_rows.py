@@ -36,7 +36,9 @@ class TaughtRows(NamedTuple):
         return cls(*(tensors[name] for name in cls._fields))
 
     def write(self, path: Path) -> None:
-        tensors = {name: rows.cpu().contiguous().clone() for name, rows in self._asdict().items()}
+        tensors = {
+            name: rows.detach().cpu().contiguous().clone() for name, rows in self._asdict().items()
+        }
         save_file(tensors, path, metadata={"format_version": "1"})
 
     @torch.no_grad()
@@ -60,10 +62,8 @@ class TokenRows(nn.Module):
         self._most_length = _MOST_LENGTH * float(self._old.norm(dim=1).mean())
         self.inputs = MixedRows(embedding, pieces, _MIX, early_changes(model, pieces, start))
         self._guess = self.inputs().detach()
-        self.inputs.start_from(embedding[self.ids])
         self.outputs = MixedRows(head, pieces, (0.0,) * 3) if writes and not model.tied else None
-        if self.outputs:
-            self.outputs.start_from(head[self.ids])
+        self.start_from(TaughtRows(embedding[self.ids], head[self.ids]))
 
     def forward(self) -> tuple[Tensor, Tensor]:
         """Give the input and the output rows, each [new tokens, width]."""
@@ -72,14 +72,17 @@ class TokenRows(nn.Module):
             return inputs, inputs
         return inputs, self.outputs() if self.outputs else self._model.head.weight[self.ids].float()
 
+    def start_from(self, rows: TaughtRows, slots: Tensor | slice = slice(None)) -> None:
+        self.inputs.start_from(rows.input_rows, slots)
+        if self.outputs:
+            self.outputs.start_from(rows.output_rows, slots)
+
     def take_from(self, finished: LanguageModel | None, ids: Collection[int]) -> Tensor:
         """Start these ids from a finished repair's rows, and give the slots of the others."""
         is_known = torch.tensor([each in ids for each in self._pieces.of], device=self.ids.device)
-        for part, matrix in zip(
-            (self.inputs, self.outputs), finished.matrices if finished else (), strict=False
-        ):
-            if part:
-                part.start_from(matrix[self.ids[is_known]], is_known)
+        if finished:
+            known = TaughtRows(*(matrix[self.ids[is_known]] for matrix in finished.matrices))
+            self.start_from(known, is_known)
         return (~is_known).nonzero()[:, 0]
 
     def guess(self, slots: Tensor) -> None:

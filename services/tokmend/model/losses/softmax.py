@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from tokmend.model.checkpoint.load import LanguageModel
+from tokmend.model.data.objective import Objective
 from tokmend.model.data.pieces import OldPieces
+from tokmend.tokenizer.format.pieces import continuing_ids
 
 _COMMON_IDS = 3000
 """A tokenizer's first ids are its commonest."""
@@ -15,25 +16,29 @@ _NEVER = -1e4
 class Softmax:
     """Its columns are old ids and then the new ones. An old id joins once a batch has held it."""
 
-    def __init__(self, model: LanguageModel, pieces: OldPieces, *, has_new_ids: bool) -> None:
+    def __init__(self, student: Objective, pieces: OldPieces, *, has_new_ids: bool) -> None:
         """Without `has_new_ids`, the new tokens' output rows are such that none is ever written."""
-        self.model, self._has_new_ids = model, has_new_ids
-        self._new = torch.tensor(list(pieces.of), device=model.device)
+        self.model = model = student.model
+        self._has_new_ids = has_new_ids
+        self.continues = torch.zeros(model.rows, dtype=torch.bool, device=model.device)
+        """[rows]: the id begins inside a character."""
+        self.continues[continuing_ids(student.tokenizer)] = True
+        self.new_ids = torch.tensor(list(pieces.of), device=model.device)
         self.slots = torch.full((model.rows,), -1, device=model.device)
         """[rows]: each new id's place among the new tokens, and -1 for an old one."""
-        self.slots[self._new] = torch.arange(len(self._new), device=model.device)
+        self.slots[self.new_ids] = torch.arange(len(self.new_ids), device=model.device)
         self.first_pieces = torch.arange(model.rows, device=model.device)
-        self.first_pieces[self._new] = pieces.nth(0).to(model.device)
-        self._old = self._new[:0]
+        self.first_pieces[self.new_ids] = pieces.nth(0).to(model.device)
+        self._old = self.new_ids[:0]
         self._columns = torch.full_like(self.slots, -1)
         self.include(torch.arange(min(_COMMON_IDS, model.rows), device=model.device))
-        self.include(self._new.new_tensor(pieces.spell(list(pieces.of))))
+        self.include(self.new_ids.new_tensor(pieces.spell(list(pieces.of))))
 
     def include(self, ids: Tensor) -> None:
         ids = ids.unique()
         if len(fresh := ids[(self._columns[ids] < 0) & (self.slots[ids] < 0)]):
             self._old = torch.cat([self._old, fresh])
-            order = torch.cat([self._old, self._new])
+            order = torch.cat([self._old, self.new_ids])
             self._columns[order] = torch.arange(len(order), device=order.device)
             self._weight = self.model.head.weight[self._old]
 
@@ -54,7 +59,7 @@ class Softmax:
     def new_logits(self, states: Tensor, rows: Tensor) -> Tensor:
         if not self._has_new_ids:
             return rows.new_full((len(states), len(rows)), _NEVER)
-        bias = self._bias(self._new)
+        bias = self._bias(self.new_ids)
         return self.model.finish(
             linear(states.float(), rows, bias if bias is None else bias.float())
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from itertools import islice
 
 from tokmend.model.checkpoint.grow import Growth
@@ -34,10 +34,10 @@ _BYTES_A_TOKEN, _LEAST_BYTES, _MOST_BYTES = 8, 2_000_000, 64_000_000
 """Examples are drawn from this much text for each token of the budget."""
 
 
-def int8_layers(inputs: ModelInputs, objective: Objective) -> Int8Layers | None:
+def int8_layers(inputs: ModelInputs, objective: Objective) -> Int8Layers:
     model, lines = objective.model, split_lines(inputs.texts)[0]
     sample = objective.collate([next(objective.stream(lines, model.preset.replay_tokens, 0))])
-    return Int8Layers(model, sample.inputs) if inputs.config.int8 else None
+    return Int8Layers(model, sample.inputs, wanted=inputs.config.int8)
 
 
 class Classroom:
@@ -48,14 +48,15 @@ class Classroom:
         growth: Growth,
         replay: Replay,
         teaching: Teaching,
-        int8: Int8Layers | None,
+        int8: Int8Layers,
     ) -> None:
         """The model has grown, and training begins from the rows that it holds."""
         self.model, self.student, self.recipe = student.model, student, RECIPES[inputs.mode]
         self.pieces, writes = OldPieces(growth), self.recipe.writes_new_tokens
-        self._int8, self._teaching, self._reader = int8, teaching, PrefixCache(self.model)
+        self.growth, self.replay, self.teaching = growth, replay, teaching
+        self._int8, self._reader = int8, PrefixCache(self.model)
         self._preset = inputs.config.sized(self.model.preset)
-        self._softmax = Softmax(self.model, self.pieces, has_new_ids=writes or self.model.tied)
+        self._softmax = Softmax(student, self.pieces, has_new_ids=writes or self.model.tied)
         compute = Compute.of(inputs, self.model.device, self.model.stored.parameters)
         size = min(max(_BYTES_A_TOKEN * compute.tokens, _LEAST_BYTES), _MOST_BYTES)
         self._lines = passages.spread(split_lines(inputs.texts)[0], int(size))
@@ -78,13 +79,13 @@ class Classroom:
             preset=self._preset,
             lines=self._lines,
             chat=self._chat,
-            rounds=self._teaching.rounds,
+            rounds=self.teaching.rounds,
             logs=self._logs,
             writes_new_tokens=self.recipe.writes_new_tokens,
         )
 
     def quantized(self) -> AbstractContextManager[None]:
-        return self._int8.enabled() if self._int8 else nullcontext()
+        return self._int8.enabled()
 
     def outputs(self, lesson: Lesson, examples: Sequence[Example]) -> Outputs:
         batch, blocks = collate(examples, self.pieces, self.model.device), self.model.blocks()

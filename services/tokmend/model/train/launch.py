@@ -8,12 +8,14 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from typing import Protocol
 
 import torch
 from torch import distributed
 
 from tokmend.errors import TransientError
 from tokmend.model.device import best_device, release_memory
+from tokmend.model.inputs import ModelInputs
 from tokmend.model.train.distributed import World
 from tokmend.model.train.job import TrainJob, TrainResult
 from tokmend.model.train.snapshot import Snapshot
@@ -22,15 +24,28 @@ from tokmend.progress import Progress, silent
 _REPORT = "tokmend-progress "
 
 
+class Shared(Protocol):
+    """This is pickled, and run by each process."""
+
+    def run(self, snapshot: Snapshot, world: World, progress: Progress) -> object: ...
+
+
+def process_count(inputs: ModelInputs) -> int:
+    return (inputs.processes or torch.cuda.device_count()) if inputs.texts.real_text else 1
+
+
 def launch(job: TrainJob, snapshot: Snapshot, progress: Progress) -> TrainResult:
     """Several processes leave a snapshot, from which this one resumes with nothing left to do."""
-    size = job.inputs.processes or torch.cuda.device_count()
-    if size > 1 and job.inputs.texts.real_text:
-        release_memory(best_device())
-        with tempfile.NamedTemporaryFile() as file:
-            Path(file.name).write_bytes(pickle.dumps((job, snapshot.path)))
-            _torchrun(size, file.name, progress)
+    if process_count(job.inputs) > 1:
+        torchrun(job, job.inputs, snapshot, progress)
     return job.run(snapshot, World(), progress)
+
+
+def torchrun(job: Shared, inputs: ModelInputs, snapshot: Snapshot, progress: Progress) -> None:
+    release_memory(best_device())
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(pickle.dumps((job, snapshot.path)))
+        _torchrun(process_count(inputs), file.name, progress)
 
 
 def _torchrun(size: int, job_file: str, progress: Progress) -> None:

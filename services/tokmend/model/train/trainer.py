@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
 
@@ -44,7 +43,7 @@ class Trainer:
         self._collate = dataset.objective.collate
         self._validation = dataset.validation_rows()
         sample = self._collate(self._validation[:1])
-        self._int8 = Int8Layers(model, sample.inputs) if config.int8 else None
+        self._int8 = Int8Layers(model, sample.inputs, wanted=config.int8)
         self.weights = self.adapters = Adapters(model, rows, config.rank)
         self.optimizer = adam(self.adapters.groups(config), model.device)
         sinks = SinkPenalty(model, rows.ids, sample, config.sink_weight)
@@ -74,7 +73,7 @@ class Trainer:
 
         A step whose gradient is not finite moves nothing, and returns NaN.
         """
-        with self._quantized():
+        with self._int8.enabled():
             while (loss := self._try_gradient(target, replay, ngram_weight)) is None:
                 self._use_less_memory()
         if not descend(self.optimizer, self.world, rate):
@@ -101,9 +100,6 @@ class Trainer:
             mixed = weight * ngrams + (1 - weight) * logprobs.exp()
             weight = float((weight * ngrams / mixed.clamp(min=1e-30)).mean())
         return weight * self.config.ngram_weight
-
-    def _quantized(self) -> AbstractContextManager[None]:
-        return self._int8.enabled() if self._int8 else nullcontext()
 
     def _try_gradient(
         self, target: list[TokenRow], replay: list[TokenRow], ngram_weight: float
