@@ -1,6 +1,7 @@
 """A real model, from a request to the stand-in Hub and to llama.cpp's server."""
 
 import gzip
+import json
 import re
 import shlex
 from dataclasses import replace
@@ -10,8 +11,9 @@ from huggingface_hub import snapshot_download
 
 import tokmend
 from tests.support.daemon import program
-from tests.support.logs import requests, write_log
-from tests.support.shared import training_text
+from tests.support.logs import SYSTEM, TOOLS, requests, write_log
+from tests.support.repairs import edit_json
+from tests.support.shared import real_tokenizer, training_text
 from tests.support.tiny_models import tiny_model
 from tokmend.llama_cpp.server import serving
 from tokmend.model.presets import PRESETS
@@ -42,16 +44,32 @@ def test_the_cards_commands_lead_to_a_server_that_bills_what_cost_counts(tmp_pat
     program("llama-server")
     files = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["token*"])
     source, out = tiny_model(tmp_path / "source", "llama", files), tmp_path / "out"
-    records = requests(200, "ko")
-    log = write_log(tmp_path / "log.jsonl", records)
+    log = write_log(tmp_path / "log.jsonl", requests(200, "ko"))
     tokmend.repair(source, "Hangul", corpus=log, out=out, budget_seconds=0, new_tokens=100)
     convert = re.search("tokmend (gguf .*)\nllama-server", (out / "README.md").read_text())[1]
+    # SmolLM2's own template leaves tools out.
+    qwen = json.loads((real_tokenizer("qwen3") / "tokenizer_config.json").read_bytes())
+    template = {"chat_template": qwen["chat_template"]}
+    edit_json(out / "tokenizer_config.json", lambda settings: settings.update(template))
     monkeypatch.chdir(out)
     assert main(shlex.split(convert)) == 0
     assert (tmp_path / "repaired.Modelfile").read_text() == 'FROM "./repaired.gguf"\n'
 
-    asked = [{"messages": each["messages"][:-1], "max_tokens": 1} for each in records[:6]]
+    call = {"id": "a", "type": "function", "function": {"name": "pay", "arguments": '{"sum":3}'}}
+    turns = [
+        SYSTEM,
+        {"role": "user", "content": "3원을 보내 주세요."},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": '{"ok": true}'},
+        {"role": "assistant", "content": "보냈습니다."},
+        {"role": "user", "content": "고맙습니다."},
+    ]
+    asked = [{"messages": turns[:2]}, *({"messages": turns[:n], "tools": TOOLS} for n in (2, 4, 6))]
+    says_yes = {"max_tokens": 1, "logit_bias": [["yes", 100]]}
     with serving(tmp_path / "repaired.gguf", "--threads", "1") as server:
-        counts = [server.post("/v1/messages/count_tokens", json=each).json() for each in asked]
-    [bill] = tokmend.cost(out, corpus=write_log(log, records[:6])).models
-    assert sum(each["input_tokens"] for each in counts) == bill.input_tokens
+        sent = [server.post("/v1/chat/completions", json=each | says_yes) for each in asked]
+    said = [each.raise_for_status().json() for each in sent]
+    logged = [{"request": a, "response": b} for a, b in zip(asked, said, strict=True)]
+    [bill] = tokmend.cost(out, corpus=write_log(log, logged)).models
+    assert bill.input_tokens == sum(each["usage"]["prompt_tokens"] for each in said)
+    assert bill.output_tokens == sum(each["usage"]["completion_tokens"] for each in said)

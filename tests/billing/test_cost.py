@@ -69,6 +69,28 @@ def test_a_log_counts_the_same_in_each_form(model, tmp_path):
     assert counted(tokmend.cost(model, corpus=shared).models[0]) == billed(model, records[:1] * 2)
 
 
+def test_a_turn_of_an_unknown_role_counts_and_a_cut_off_answer_has_no_end(model, tmp_path):
+    _, record = requests(2)
+    system, *turns, answer = record["messages"]
+    turns[0] = turns[0] | {"role": "caller"}
+    response = {"choices": [{"message": answer, "finish_reason": "length"}]}
+    log = [
+        record | {"messages": [system, *turns, answer]},
+        record | {"messages": record["messages"][:-1], "response": response},
+    ]
+    [bill] = tokmend.cost(model, corpus=write_log(tmp_path / "log.jsonl", log)).models
+    read, written = billed(model, [record] * 2)
+    assert counted(bill) == (read, written - 1)
+
+
+def test_a_cell_that_a_spreadsheet_cut_is_refused(model, tmp_path):
+    cells = [json.dumps(each["messages"]) for each in requests(2)]
+    with (table := tmp_path / "log.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["id", "messages"], [1, cells[0]], [2, cells[1][:200]]])
+    with pytest.raises(tokmend.InputError, match="not valid JSON"):
+        tokmend.cost(model, corpus=table)
+
+
 def test_plain_text_has_no_template_and_no_answers(model, tmp_path):
     (text := tmp_path / "a.txt").write_text("किसान भात खान्छ\n" * 3)
     each = len(AutoTokenizer.from_pretrained(model).encode("किसान भात खान्छ"))

@@ -16,11 +16,12 @@ def passes(answer, **check):
     ("encoding", "mark"), [("utf-8-sig", ";"), ("utf-16", "\t"), ("utf-8", ",")]
 )
 def test_a_table_as_excel_saves_it(tmp_path, encoding, mark):
-    rows = ["Prompt|Equals|Contains|Required", '"두\r\n줄"|42||TRUE', "|||", "Hi||네|"]
+    rows = ["sep=|", "Our tests, May", "Prompt|Equals|Contains|Required|Remarks"]
+    rows += ['"두\r\n줄"|42||TRUE|checked', "|||", "Hi||네|"]
     (path := tmp_path / "t.csv").write_bytes("\r\n".join(rows).replace("|", mark).encode(encoding))
     first, second = read_tests(str(path)).tests
     assert (first.messages[0]["content"], first.equals, first.required) == ("두\n줄", "42", True)
-    assert (second.line, second.contains, second.required) == (5, "네", False)
+    assert (second.line, second.contains, second.required) == (7, "네", False)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,7 @@ def test_a_table_as_excel_saves_it(tmp_path, encoding, mark):
         ({"messages": ASK, "regex": "((a{999}){999}){999}"}, "repeats"),
         ({"messages": ASK, "equals": "a", "requierd": True}, "requierd: no such field"),
         ({"messages": [*ASK, {"role": "assistant"}], "equals": "a"}, "is an answer"),
+        ({"messages": [{"role": "user.", "content": "Hi"}], "equals": "a"}, "needs a role"),
         ({"equals": "a"}, "messages or a prompt"),
     ],
 )
@@ -39,6 +41,19 @@ def test_a_bad_row_is_refused_by_its_line(tmp_path, row, cause):
     good = json.dumps({"prompt": "Hi", "equals": 4})
     (path := tmp_path / "t.jsonl").write_text(f"{good}\n\n{json.dumps(row)}\n")
     with pytest.raises(InputError, match=f"line 3: .*{cause}"):
+        read_tests(str(path))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("question,equals\nHi,4\n", "no header with a column named prompt"),
+        ('# ours\n{"prompt": "Hi", "equals": 4}\n', "line 1: not valid JSON"),
+    ],
+)
+def test_a_file_that_opens_wrongly_is_refused_for_that(tmp_path, text, cause):
+    (path := tmp_path / "tests").write_text(text)
+    with pytest.raises(InputError, match=cause):
         read_tests(str(path))
 
 

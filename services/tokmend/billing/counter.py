@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from tokmend.billing.lengths import Lengths
-from tokmend.corpus.requests import Request
+from tokmend.corpus.requests import CUT_OFF, Request
 from tokmend.errors import InputError
 from tokmend.report.source import Source
 from tokmend.scripts.target import Target
@@ -109,12 +109,13 @@ class TokenCounter:
     def _render(self, request: Request, number: int | None) -> Rendered:
         messages, tools, answer = request
         said = "".join(str(answer.get(k, "")) for k in _GENERATED) if answer else ""
+        ends = answer is not None and CUT_OFF not in answer
         if request.is_plain or not self._template:
-            return Rendered("\n".join(each["content"] for each in messages), said, bool(answer))
+            return Rendered("\n".join(each["content"] for each in messages), said, ends)
         try:
             prompt = self._template.render(messages, tools)
             if not (answer and answer.get("tool_calls")):
-                return Rendered(prompt, said, bool(answer))
+                return Rendered(prompt, said, ends)
             whole = self._template.render([*messages, answer], tools, opens_answer=False)
         except REFUSALS as error:
             which = f"request {number:,}" if number else "a request"

@@ -63,10 +63,10 @@ def _sampled(requests: Iterable[Request], counters: Sequence[TokenCounter]) -> l
 def billed_shares(
     source: Source, corpus: Sequence[str], locate: Locate, target: Target, progress: Progress
 ) -> BilledShares | None:
-    """Give None where the model's template cannot render the log, which a repair does not need."""
+    """Give None where the log cannot be counted as requests, which a repair does not need."""
     progress("counting the requests", 0.75)
-    sample = _sampled(islice(read_requests(corpus, locate), _MOST_READ), [])[:_SHARES_SAMPLE]
     try:
+        sample = _sampled(islice(read_requests(corpus, locate), _MOST_READ), [])[:_SHARES_SAMPLE]
         [counted], _ = count_log(sample, [source])
     except InputError:
         return None

@@ -15,7 +15,7 @@ from tokmend.corpus.sample import Sample
 SAMPLE_BYTES = 32_000_000
 _SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal})\s*|\s*[\r\n]\s*")
 _TELLING_CHARACTERS = 16
-_UNSAID = ("", "reasoning", "rejected", "tools")
+UNSAID = ("", "reasoning", "rejected", "tools")
 
 
 class Message(TypedDict):
@@ -114,7 +114,7 @@ def trainable(chat: Sequence[Message]) -> list[Message]:
     for message in chat:
         if message["role"] in ("system", "user", "assistant"):
             kept.append(message)
-        elif message["role"] not in _UNSAID:
+        elif message["role"] not in UNSAID:
             break
     while kept and kept[-1]["role"] != "assistant":
         kept.pop()

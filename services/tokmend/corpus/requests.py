@@ -1,11 +1,12 @@
 """A log as the requests that a server was sent. Nothing is merged, and every repeat counts."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tokmend.corpus.chats import messages_of
+from tokmend.corpus.chats import UNSAID, messages_of
 from tokmend.corpus.decode import split_lines
 from tokmend.corpus.file import CorpusFile
 from tokmend.corpus.read import pieces_of
@@ -15,7 +16,10 @@ from tokmend.progress import Progress, silent
 
 Message = dict[str, Any]
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+CUT_OFF = "cut_off"
+"""An answer with this key ran into its limit, so no token ended it."""
+ROLES = ("system", "developer", "user", "assistant", "tool")
+_TURNS = re.compile(r"\s*\[\s*\{")
 _WRAPPERS = ("request", "body", "input", "payload", "kwargs", "params")
 _ANSWERS = ("response", "output", "completion", "choices", "body", "message")
 
@@ -87,7 +91,7 @@ def _with_parsed_arguments(call: Any) -> Any:
 
 def _in_chat_format(value: object) -> Request | None:
     """Read OpenAI's chat format as it stands, since its tools must be rendered to the letter."""
-    if not (body := _body(value)):
+    if not (body := _body(value)) or any(each["role"] not in ROLES for each in body["messages"]):
         return None
     messages = [served_message(each) for each in body["messages"]]
     if body.get("system"):
@@ -121,11 +125,12 @@ def _answer(value: object, depth: int = 0) -> Message | None:
         return None
     if depth and value.get("role") == "assistant":
         return served_message(value)
-    return next(filter(None, (_answer(value.get(key), depth + 1) for key in _ANSWERS)), None)
+    found = next(filter(None, (_answer(value.get(key), depth + 1) for key in _ANSWERS)), None)
+    return found | {CUT_OFF: True} if found and value.get("finish_reason") == "length" else found
 
 
 def _is_message(value: object) -> bool:
-    return isinstance(value, dict) and value.get("role") in _ROLES
+    return isinstance(value, dict) and isinstance(value.get("role"), str)
 
 
 def _parsed(value: Any) -> Any:
@@ -138,8 +143,18 @@ def _parsed(value: Any) -> Any:
 
 def _walked(file: CorpusFile, value: object) -> Iterator[Request]:
     """Any other form is read by the walk that a corpus gets."""
+    cell = value.get("messages") if isinstance(value, dict) else None
+    if isinstance(cell, str) and _TURNS.match(cell) and _parsed(cell) is None:
+        problem = f"the messages that end in {cell[-40:]!r} are not valid JSON"
+        way_out = "mend or remove the row (a spreadsheet cuts long cells)"
+        raise file.error("corpus-malformed", f"{problem}; {way_out}")
     record = file.record(value)
-    said = [dict[str, Any](each) for each in messages_of(record) if each["role"] in _ROLES]
+    # A speaker of any other name is billed too, so it counts as the user.
+    said = [
+        {"role": each["role"] if each["role"] in ROLES else "user", "content": each["content"]}
+        for each in messages_of(record)
+        if each["role"] not in UNSAID
+    ]
     if not (record.is_chat and said):
         yield from _texts(record.texts)
         return

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, ValidationError, field_validator, model_
 
 from tokmend.corpus.decode import decompress, line_blocks, split_lines, to_utf8
 from tokmend.corpus.file import CorpusFile
-from tokmend.corpus.requests import served_message
+from tokmend.corpus.requests import ROLES, served_message
 from tokmend.corpus.sources import Locate, find_files
 from tokmend.record import Record
 from tokmend.request import explain_fault
@@ -21,6 +21,9 @@ MOST_TESTS, _MOST_BYTES = 2000, 16 << 20
 _CHECKS = ("equals", "contains", "regex", "tool_call")
 _MATCH_SECONDS, _MOST_REPEATS = 1, 1_000_000
 """A pattern is unrolled as it is compiled, and that has no time-out."""
+_NOTES = ("notes", "note", "remarks", "comment", "comments", "description", "tags", "category")
+"""These are for people. Any other unknown field may be a check or a turn that would go unused."""
+_HEADER = regex.compile(r'(?i)(^|[,;\t])[ "]*(prompt|messages)[ "]*([,;\t]|\s*$)')
 _SHAPE = f"a row has messages or a prompt, and one of {', '.join(_CHECKS)}"
 
 
@@ -73,8 +76,9 @@ class UserTest(Record):
     @field_validator("messages")
     @classmethod
     def _as_served(cls, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        if not all(isinstance(each.get("role"), str) for each in messages):
-            raise ValueError("each message needs a role")
+        messages = [m | {"role": str(m.get("role")).strip().casefold()} for m in messages]
+        if not all(each["role"] in ROLES for each in messages):
+            raise ValueError(f"each message needs a role, which is one of {', '.join(ROLES)}")
         if messages[-1]["role"] == "assistant":
             raise ValueError("the last message is an answer; put that in equals or contains")
         return [served_message(each) for each in messages]
@@ -140,6 +144,7 @@ def read_tests(source: str, locate: Locate = str) -> UserTests:
 def _test(file: CorpusFile, line: int, row: object) -> UserTest:
     if not isinstance(row, dict) or ("prompt" in row) == ("messages" in row):
         raise file.error("tests-malformed", _SHAPE, line)
+    row = {key: value for key, value in row.items() if key not in _NOTES}
     if "prompt" in row:
         row["messages"] = [{"role": "user", "content": str(row.pop("prompt"))}]
     if "id" in row:
@@ -149,7 +154,8 @@ def _test(file: CorpusFile, line: int, row: object) -> UserTest:
         test.model_dump_json()
     except ValidationError as error:
         fault = error.errors()[0]
-        cause = f"no such field; {_SHAPE}" if fault["type"] == "extra_forbidden" else ""
+        is_unknown = fault["type"] == "extra_forbidden"
+        cause = f"no such field; {_SHAPE}, and remarks go in notes" * is_unknown
         problem = ": ".join([*map(str, fault["loc"][:1]), cause or explain_fault(fault)])
         raise file.error("tests-malformed", problem, line) from None
     except ValueError:
@@ -163,10 +169,13 @@ def _rows(file: CorpusFile) -> Iterator[tuple[int, object]]:
         if (size := size + len(text) + 50) > _MOST_BYTES:
             raise file.error("tests-malformed", f"give under {_MOST_BYTES >> 20} MiB of tests")
         lines.append(text)
-    first = next(filter(str.strip, lines), "")
-    return (
-        _json_rows(file, lines) if first.lstrip()[:1] in "{[" else _table_rows(file, lines, first)
-    )
+    for top, text in enumerate(lines):
+        if text.lstrip().startswith(("{", "[")):
+            return _json_rows(file, lines)
+        if _HEADER.search(text):
+            return _table_rows(file, lines[top:], top)
+    problem = "there is no JSON object, and no header with a column named prompt or messages"
+    raise file.error("tests-malformed", f"{problem}; {_SHAPE}")
 
 
 def _json_rows(file: CorpusFile, lines: list[str]) -> Iterator[tuple[int, object]]:
@@ -179,12 +188,13 @@ def _json_rows(file: CorpusFile, lines: list[str]) -> Iterator[tuple[int, object
             raise file.error("tests-malformed", problem, line) from error
 
 
-def _table_rows(file: CorpusFile, lines: list[str], first: str) -> Iterator[tuple[int, object]]:
-    reader = csv.reader(lines, delimiter=max(",;\t", key=first.count), strict=True)
-    names, line = list[str](), 1
+def _table_rows(file: CorpusFile, lines: list[str], above: int) -> Iterator[tuple[int, object]]:
+    """`lines` begin at the header."""
+    reader = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), strict=True)
+    names, line = list[str](), above + 1
     try:
         for cells in reader:
-            if not names and any(cells):
+            if not names:
                 names = ["_".join(cell.casefold().split()) for cell in cells]
             elif any(cells[len(names) :]):
                 problem = "the row has more cells than the header; put quotes round its text"
@@ -192,7 +202,7 @@ def _table_rows(file: CorpusFile, lines: list[str], first: str) -> Iterator[tupl
             elif any(map(str.strip, cells)):
                 pairs = zip(names, cells, strict=False)
                 yield line, {name: cell.strip() for name, cell in pairs if name and cell.strip()}
-            line = reader.line_num + 1
+            line = above + reader.line_num + 1
     except csv.Error as error:
         raise file.error("tests-malformed", f"a quote is out of place ({error})", line) from error
 
