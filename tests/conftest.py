@@ -1,6 +1,7 @@
 import gc
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from tests.support.daemon import api, backend, settings  # noqa: F401
 from tests.support.hub import StandInHub
@@ -14,7 +15,18 @@ gc.set_threshold(100_000)
 
 def pytest_collection_modifyitems(items):
     """The long files go first, so that no worker starts one when the other has nothing left."""
-    items.sort(key=lambda item: item.path.parent.name != "e2e" and item.path.name not in LONG)
+    items.sort(key=lambda item: "e2e/" not in item.nodeid and item.path.name not in LONG)
+
+
+class _PageTogether(LoadFileScheduling):
+    """The page's files go to one worker, since a second would start a daemon of its own."""
+
+    def _split_scope(self, nodeid):
+        return "page" if "e2e/page/" in nodeid else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _PageTogether(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.fixture(scope="module", autouse=True)

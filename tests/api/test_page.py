@@ -1,4 +1,4 @@
-"""The page's routes. tests/e2e/test_page.py drives the page itself."""
+"""The page's routes. tests/e2e/page drives the page itself."""
 
 import re
 from html import unescape
