@@ -2,14 +2,17 @@
 
 from dataclasses import replace
 
+import pytest
 import torch
 import transformers
 
 from benchmarks.gpu import LLAMA_8B, Steps, pretending, write_model
 from tests.support.repairs import made_up_text
 from tests.support.tiny_models import tiny_model, tiny_tokenizer
+from tokmend.errors import TokmendError
 from tokmend.local import run_job
 from tokmend.model.checkpoint.load import LanguageModel
+from tokmend.model.device import best_device, frozen_dtype
 from tokmend.model.init.rows import InitialRows
 from tokmend.model.presets import PRESETS
 from tokmend.model.train.adapters import Adapters
@@ -53,3 +56,18 @@ def test_the_gpu_benchmark_runs_in_bf16_at_a_small_size(tmp_path, bf16, monkeypa
     assert report.initialization.distillation.tried
     assert "absent" not in {skill.status for skill in report.evaluation.skills}
     assert "calibrate: training" in {step.name for step in steps.found if step.seconds}
+
+
+def test_a_gpu_without_bf16_holds_float32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: False)
+    assert frozen_dtype(torch.device("cuda")) == torch.float32
+
+
+def test_a_gpu_that_is_too_old_for_torch_is_named_with_the_way_out(monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available. Please report it.")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", refuse)
+    with pytest.raises(TokmendError, match=r"no kernel image is available\).*CUDA_VISIBLE_DEVICES"):
+        best_device()

@@ -30,8 +30,8 @@ from tokmend.model.init.piece_states import early_changes
 from tokmend.model.initialize import initialize
 from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.likelihood import likelihood
+from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.state_matching import state_matching
-from tokmend.model.losses.whole_characters import whole_characters
 from tokmend.model.recipes import READING
 from tokmend.model.search.harm import measure_harm
 from tokmend.model.train.budget import TrainState
@@ -313,21 +313,28 @@ def test_the_users_chats_are_trained_through_the_template(speaker, taught, tmp_p
     assert f"user\n{question}<|im_end|>" in text and f"{answer}<|im_end|>" in text
 
 
-def test_a_new_token_costs_where_it_would_break_a_character_and_nowhere_else(taught):
+@pytest.mark.parametrize(("text", "inside"), [(ENGLISH[0], 0), ("ञ", 2 / 3)])
+def test_a_new_token_costs_more_where_it_would_break_a_character(taught, text, inside):
     classroom = classroom_of(taught)
-    softmax, student = classroom.outputs(READING, [Example([1], [2])]).softmax, classroom.student
-    assert softmax.continues[student.encode("ञ")].tolist() == [False, True, True]
+    outputs = classroom.outputs(READING, [example_of(classroom, text)])
+    softmax = outputs.softmax
+    softmax.new_logits = lambda states, rows: (  # Each is as likely as all old tokens together.
+        softmax.old_logits(states).logsumexp(1, keepdim=True).expand(-1, len(rows))
+    )
+    expected = math.log(1 + len(WORDS)) + inside * (3 + math.log(len(WORDS)))
+    assert old_spelling(outputs).item() == pytest.approx(expected, rel=0.05)
 
-    def loss(text):
-        """Every new token is as likely as all the old ones together."""
-        outputs = classroom.outputs(READING, [example_of(classroom, text)])
-        softmax.new_logits = lambda states, rows: (
-            softmax.old_logits(states).logsumexp(1, keepdim=True).expand(-1, len(rows))
-        )
-        return whole_characters(outputs).item()
 
-    assert loss(ENGLISH[0]) == 0
-    assert loss("ञ") == pytest.approx(2 / 3 * (3 + math.log(len(WORDS))), rel=0.01)
+def test_a_kept_position_has_the_new_token_that_follows_and_the_likelihood_of_its_pieces(taught):
+    classroom = classroom_of(taught)
+    outputs = classroom.outputs(READING, [example_of(classroom, WORDS[2])])
+    old_spelling(outputs)
+    [kept] = outputs.memory
+    assert kept.slots.tolist() == [2] + [-1] * (len(kept.slots) - 1)
+    vars(outputs)["logprobs"] = torch.nn.functional.pad(
+        outputs.teacher_logprobs, (0, len(WORDS)), value=-math.inf
+    )
+    assert -kept.spelled[0].item() == pytest.approx(likelihood(outputs).item(), rel=1e-4)
 
 
 def test_two_processes_teach_the_rows_and_one_that_dies_leaves_a_job_to_try_again(

@@ -10,9 +10,10 @@ from tokmend.model.data.sources import Source
 from tokmend.model.losses.copy import copy
 from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.likelihood import likelihood
+from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss
+from tokmend.model.losses.replay import replay
 from tokmend.model.losses.state_matching import state_matching
-from tokmend.model.losses.whole_characters import whole_characters
 from tokmend.request import Mode
 
 
@@ -24,8 +25,6 @@ class Lesson:
     losses: tuple[tuple[Loss, float], ...]
     depth: float = 1.0
     """This share of the layers is run, and their states are matched."""
-    replay_weight: float = 2.0
-    """This weighs the probability that the new ids take from English and code."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,16 @@ class RowRecipe:
     """These take turns."""
 
 
-_MATCHING = (state_matching, 1.0)
-_DISTILLING = ((folded_kl, 0.2), _MATCHING)
-WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28, replay_weight=0)
+_MATCHING, _ENGLISH = (state_matching, 1.0), (replay, 2.0)
+_TEACHING = (_MATCHING, _ENGLISH, (old_spelling, 0.4))
+_DISTILLING = ((folded_kl, 0.2), *_TEACHING)
+WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28)
 READING = Lesson(sources.readings, _DISTILLING)
 _REPLYING = Lesson(sources.replies, _DISTILLING)
 _REQUESTS = Lesson(sources.requests, _DISTILLING)
 _LOGS = Lesson(sources.logs, _DISTILLING)
-_TEXT = Lesson(
-    sources.texts, ((folded_kl, 0.1), (likelihood, 0.2), (whole_characters, 1.0), _MATCHING)
-)
-_QUOTING = Lesson(sources.echoes, ((copy, 0.1),))
+_TEXT = Lesson(sources.texts, ((folded_kl, 0.1), (likelihood, 0.2), *_TEACHING))
+_QUOTING = Lesson(sources.echoes, ((copy, 0.1), _ENGLISH))
 _ROUND = (READING, WINDOWS, _TEXT, _QUOTING)
 _LESSONS = (*_ROUND, _REPLYING, *_ROUND, _REQUESTS, _LOGS)
 

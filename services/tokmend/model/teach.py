@@ -4,6 +4,7 @@ Rows are trained for every candidate. The tokens are then put in the order of th
 harm, and a bisection finds the largest vocabulary that passes on the validation split.
 """
 
+import math
 import random
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -37,6 +38,7 @@ from tokmend.report.quality import Distillation, TriedSize
 
 _INTERVIEW, _WARM_UP, _HARM, _CANDIDATES = 0.1, 0.14, 0.07, 0.3
 """Each step takes this share of what setting up and the search leave. Calibration has the rest."""
+_MOST_UNSAVED_SECONDS = 120
 _TOKENS_A_PROMPT, _LEAST_PROMPTS, _MOST_PROMPTS = 3000, 24, 512
 """Validation has one prompt for so many tokens of the budget."""
 _TRAINED_SAVINGS = (0.35, 0.5, 0.65, 0.85)
@@ -100,8 +102,7 @@ def teach(
     tried, kept = list[TriedSize](), list(range(len(growth.tokens)))
     if validation and cut_back:
         progress("measuring each token's harm", 0.35)
-        measure = partial(measure_harm, classroom, classroom.material, compute.meter(_HARM))
-        harms = journal.keep("harms", list[float], lambda: measure(inputs.seed).tolist())
+        harms = _harms(classroom, compute, journal, inputs.seed)
         sizes = vocabularies.sizes(harms, unseen, sum(map(len, map(original.encode, unseen))))
         trained = (_nearest(sizes, share * sizes[-1].saving) for share in _TRAINED_SAVINGS)
         dropped = [each.dropped for each in trained]
@@ -143,6 +144,18 @@ def _interview(
     with int8.enabled(with_head=True):
         rounds, tokens = interview.rounds(texts, compute.meter(_INTERVIEW), journal)
     return Teaching(rounds=rounds), tokens
+
+
+def _harms(classroom: Classroom, compute: Compute, journal: Journal, seed: int) -> list[float]:
+    """This is the mean of several short measures, so that a job that is stopped loses one."""
+    count = math.ceil(_HARM * compute.seconds / _MOST_UNSAVED_SECONDS)
+
+    def measure(at: int) -> list[float]:
+        meter = compute.meter(_HARM / count)
+        return measure_harm(classroom, classroom.material, meter, seed + at).tolist()
+
+    found = [journal.keep(f"harms-{at}", list[float], partial(measure, at)) for at in range(count)]
+    return torch.tensor(found).mean(0).tolist()
 
 
 def _search(

@@ -24,8 +24,6 @@ from tokmend.model.init.output_rows import (
 )
 from tokmend.model.init.tying import TiedRows, tie
 
-_LAST_PIECE_SHARE = 0.3
-"""An input row leans this far to its last piece, which is what the next token follows."""
 _TARGET_STATES, _ENGLISH_STATES = 6, 2
 """The fit takes this many states for each dimension of one."""
 
@@ -106,7 +104,6 @@ def fit_rows(
         embedding[new_ids] = (means + offsets / 2).to(embedding.dtype)
         return FittedRows(InitialRows.of(model, stats, factors))
 
-    means = means.lerp(embedding[[each[-1] for each in pieces]].float(), _LAST_PIECE_SHARE)
     # The offsets help a model that cannot tell the pieces apart, and disturb one that can.
     candidates = [means, means + offsets] if factors.as_context.numel() else [means]
     pieces += [[each] for each in stats.trained_ids[len(pieces) :].tolist()]

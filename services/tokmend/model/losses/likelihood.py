@@ -14,12 +14,12 @@ def likelihood(outputs: Outputs) -> Tensor:
     softmax, labels = outputs.softmax, outputs.batch.labels
     whole = outputs.logprobs.gather(1, softmax.column(labels))[:, 0]
     first = outputs.logprobs.gather(1, softmax.column(softmax.first_pieces[labels]))[:, 0]
-    either = torch.logaddexp(whole, first + later_pieces(outputs))
+    either = torch.logaddexp(whole, first + _later_pieces(outputs))
     return -torch.where(softmax.slots[labels] < 0, whole, either).mean()
 
 
 @torch.no_grad()
-def later_pieces(outputs: Outputs) -> Tensor:
+def _later_pieces(outputs: Outputs) -> Tensor:
     """[scored]: the teacher's logprob of each label's pieces, the first one aside."""
     batch, softmax = outputs.batch, outputs.softmax
     is_inner = torch.ones_like(batch.old_ids, dtype=torch.bool).scatter(1, batch.ends, False)

@@ -3,6 +3,7 @@
 The two are one frozen model. The teacher reads the old pieces, and has no new ids to predict.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,20 @@ class Pass(NamedTuple):
     watched: list[Tensor]
 
 
+class Positions(NamedTuple):
+    """These are of the teacher's text. `states` is [positions, width], and the rest [positions]."""
+
+    states: Tensor
+    old_total: Tensor
+    """The logsumexp of the old ids' logits."""
+    slots: Tensor
+    """The new token that the next pieces spell, or -1."""
+    spelled: Tensor
+    """The teacher's logprob of those pieces."""
+    is_inside: Tensor
+    """The position ends inside a character."""
+
+
 @dataclass(frozen=True)
 class Outputs:
     batch: AlignedBatch
@@ -33,6 +48,10 @@ class Outputs:
     output_rows: Tensor
     watched: Sequence[nn.Module]
     stop: nn.Module | None
+    english: tuple[Tensor, Tensor]
+    """The final states on English and code, [positions, width], and their `old_total`."""
+    memory: deque[Positions]
+    """This lasts from step to step."""
 
     @cached_property
     def is_new(self) -> Tensor:

@@ -5,33 +5,29 @@ computed once. This probability is all that a repair can cost it.
 """
 
 from collections.abc import Iterable
-from typing import Self
 
 import torch
 from torch import Tensor
 
 from tokmend.model.data.objective import IGNORED, TokenBatch
+from tokmend.model.losses.outputs import Outputs
 from tokmend.model.losses.softmax import Softmax
 
 _STATES_A_STEP = 512
 
 
-class Leak:
-    def __init__(self, softmax: Softmax, states: Tensor) -> None:
-        self._softmax, self._states = softmax, states
-        self._old = softmax.old_logits(states).logsumexp(1)
+def replay(outputs: Outputs) -> Tensor:
+    """Give the nats a token that the rows cost, on a sample of the states."""
+    states, old_total = outputs.english
+    drawn = torch.randint(len(states), (_STATES_A_STEP,))
+    new = outputs.softmax.new_logits(states[drawn], outputs.output_rows).logsumexp(1)
+    return torch.nn.functional.softplus(new - old_total[drawn]).mean()
 
-    @classmethod
-    @torch.no_grad()
-    def on(cls, softmax: Softmax, batches: Iterable[TokenBatch]) -> Self:
-        states = []
-        for batch in batches:
-            softmax.include(batch.labels[batch.labels != IGNORED])
-            states.append(softmax.model.states(batch.inputs)[batch.labels != IGNORED])
-        return cls(softmax, torch.cat(states))
 
-    def __call__(self, output_rows: Tensor) -> Tensor:
-        """Give the nats a token that these rows cost, on a sample of the states."""
-        drawn = torch.randint(len(self._states), (_STATES_A_STEP,))
-        new = self._softmax.new_logits(self._states[drawn], output_rows).logsumexp(1)
-        return torch.nn.functional.softplus(new - self._old[drawn]).mean()
+@torch.no_grad()
+def english_states(softmax: Softmax, batches: Iterable[TokenBatch]) -> tuple[Tensor, Tensor]:
+    states = []
+    for batch in batches:
+        softmax.include(batch.labels[batch.labels != IGNORED])
+        states.append(softmax.model.states(batch.inputs)[batch.labels != IGNORED])
+    return torch.cat(states), torch.cat([softmax.old_logits(s).logsumexp(1) for s in states])

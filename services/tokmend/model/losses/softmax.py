@@ -16,10 +16,9 @@ _NEVER = -1e4
 class Softmax:
     """Its columns are old ids and then the new ones. An old id joins once a batch has held it."""
 
-    def __init__(self, student: Objective, pieces: OldPieces, *, has_new_ids: bool) -> None:
-        """Without `has_new_ids`, the new tokens' output rows are such that none is ever written."""
+    def __init__(self, student: Objective, pieces: OldPieces, *, writes_new_tokens: bool) -> None:
         self.model = model = student.model
-        self._has_new_ids = has_new_ids
+        self.writes_new_tokens = writes_new_tokens
         self.continues = torch.zeros(model.rows, dtype=torch.bool, device=model.device)
         """[rows]: the id begins inside a character."""
         self.continues[continuing_ids(student.tokenizer)] = True
@@ -57,7 +56,7 @@ class Softmax:
         return self.model.finish(linear(states, self._weight, self._bias(self._old)))
 
     def new_logits(self, states: Tensor, rows: Tensor) -> Tensor:
-        if not self._has_new_ids:
+        if not (self.writes_new_tokens or self.model.tied):  # Their rows are never the choice.
             return rows.new_full((len(states), len(rows)), _NEVER)
         bias = self._bias(self.new_ids)
         return self.model.finish(

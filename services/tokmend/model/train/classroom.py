@@ -1,6 +1,7 @@
 """A frozen model, made ready to run as both the student and the teacher."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
@@ -21,8 +22,8 @@ from tokmend.model.data.replay import Replay
 from tokmend.model.data.sources import Material
 from tokmend.model.init.token_rows import TokenRows
 from tokmend.model.inputs import ModelInputs
-from tokmend.model.losses.outputs import Outputs
-from tokmend.model.losses.replay import Leak
+from tokmend.model.losses.outputs import Outputs, Positions
+from tokmend.model.losses.replay import english_states
 from tokmend.model.losses.softmax import Softmax
 from tokmend.model.losses.state_matching import mixers_of
 from tokmend.model.recipes import RECIPES, Lesson
@@ -56,7 +57,8 @@ class Classroom:
         self.growth, self.replay, self.teaching = growth, replay, teaching
         self._int8, self._reader = int8, PrefixCache(self.model)
         self._preset = inputs.config.sized(self.model.preset)
-        self._softmax = Softmax(student, self.pieces, has_new_ids=writes or self.model.tied)
+        self._softmax = Softmax(student, self.pieces, writes_new_tokens=writes)
+        self._memory = deque[Positions]()
         compute = Compute.of(inputs, self.model.device, self.model.stored.parameters)
         size = min(max(_BYTES_A_TOKEN * compute.tokens, _LEAST_BYTES), _MOST_BYTES)
         self._lines = passages.spread(split_lines(inputs.texts)[0], int(size))
@@ -70,7 +72,7 @@ class Classroom:
         replayed = (student.collate([*islice(rows, count)]) for _ in range(_REPLAYED_BATCHES))
         with self.quantized():
             self.rows = TokenRows(self.model, self.pieces, student.prefix[0], writes=writes)
-            self.leak = Leak.on(self._softmax, replayed)
+            self._english = english_states(self._softmax, replayed)
 
     def material_for(self, student: Objective) -> Material:
         return Material(
@@ -94,5 +96,5 @@ class Classroom:
         run = blocks[1:depth] or blocks[:depth]
         watched = [*mixers_of(run[:: math.ceil(len(run) / _MOST_WATCHED) or 1]), *run[-1:]]
         stop = blocks[depth] if depth < len(blocks) else None
-        input_rows, output_rows = self.rows()
-        return Outputs(batch, self._reader, self._softmax, input_rows, output_rows, watched, stop)
+        rows, kept = self.rows(), (self._english, self._memory)
+        return Outputs(batch, self._reader, self._softmax, *rows, watched, stop, *kept)

@@ -81,8 +81,6 @@ class RowTrainer:
             for part in range(parts):
                 outputs = self._classroom.outputs(lesson, examples[part::parts])
                 loss = torch.stack([weight * each(outputs) for each, weight in lesson.losses]).sum()
-                if lesson.replay_weight:
-                    loss = loss + lesson.replay_weight * self._classroom.leak(outputs.output_rows)
                 if loss.requires_grad:  # A recurrent model's first layers can give no gradient.
                     torch.autograd.backward(loss / parts)
                 total += loss.item() / parts

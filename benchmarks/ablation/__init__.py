@@ -1,0 +1,1 @@
+"""Each recipe's parts, and a short run of it."""

@@ -1,0 +1,57 @@
+"""What the new output rows cost or gain after text in old pieces, as the model mostly writes it.
+
+There the student's final states are the teacher's, and never change. So those of earlier steps are
+kept, and each step trains the output rows on thousands of them with no pass through the layers.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad, softplus
+
+from tokmend.model.losses.outputs import Outputs, Positions
+
+_MOST_STATES, _BATCHES_A_STEP, _STATES_A_BATCH = 65_536, 16, 128
+_BROKEN_MARGIN = 3.0
+"""A token that would break a character is pushed this many nats further down, since llama-server
+fails the request whose answer has one."""
+
+
+def old_spelling(outputs: Outputs) -> Tensor:
+    """Give the nats a token over the teacher's, and the penalty on broken characters."""
+    memory, softmax = outputs.memory, outputs.softmax
+    memory.append(_positions(outputs))
+    while len(memory) > 1 and sum(len(each.slots) for each in memory) > _MOST_STATES:
+        memory.popleft()
+    drawn = [_sample(memory[at]) for at in torch.randint(len(memory), (_BATCHES_A_STEP,)).tolist()]
+    seen = Positions(*map(torch.cat, zip(*drawn, strict=True)))
+    odds = softmax.new_logits(seen.states, outputs.output_rows) - seen.old_total[:, None]
+    right = odds.gather(1, seen.slots.clamp(min=0)[:, None])[:, 0]
+    gain = softplus(right - seen.spelled) * (seen.slots >= 0) * softmax.writes_new_tokens
+    fits = seen.is_inside[:, None] == softmax.continues[softmax.new_ids]
+    broken = softplus(odds.masked_fill(fits, -1e4).logsumexp(1) + _BROKEN_MARGIN)
+    return (softplus(odds.logsumexp(1)) - gain + broken).mean()
+
+
+def _sample(positions: Positions) -> Positions:
+    drawn = torch.randint(len(positions.slots), (_STATES_A_BATCH,))
+    return Positions(*(each[drawn] for each in positions))
+
+
+@torch.no_grad()
+def _positions(outputs: Outputs) -> Positions:
+    batch, softmax = outputs.batch, outputs.softmax
+    places = torch.arange(batch.old_ids.shape[1], device=batch.ends.device)
+    has_next = places < batch.ends.amax(1, keepdim=True)
+    states, following = outputs.teacher.states[has_next], batch.old_ids.roll(-1, 1)[has_next]
+    logits = softmax.old_logits(states)
+    total, logprobs = logits.logsumexp(1), logits.new_zeros(has_next.shape)
+    logprobs[has_next] = logits.gather(1, softmax.column(following))[:, 0] - total
+    before = pad(logprobs.cumsum(1), (1, 0))
+    rows, at = (outputs.is_new & batch.is_text)[:, 1:].nonzero().T
+    starts, ends = batch.ends[rows, at], batch.ends[rows, at + 1]
+    slots, spelled = torch.full_like(batch.old_ids, -1), torch.zeros_like(logprobs)
+    slots[rows, starts] = softmax.slots[batch.ids[rows, at + 1]]
+    spelled[rows, starts] = before[rows, ends] - before[rows, starts]
+    return Positions(
+        states, total, slots[has_next], spelled[has_next], softmax.continues[following]
+    )
