@@ -12,7 +12,6 @@ from huggingface_hub import snapshot_download
 import tokmend
 from tests.support.daemon import program
 from tests.support.logs import SYSTEM, TOOLS, requests, write_log
-from tests.support.repairs import edit_json
 from tests.support.shared import real_tokenizer, training_text
 from tests.support.tiny_models import tiny_model
 from tokmend.llama_cpp.server import serving
@@ -49,8 +48,7 @@ def test_the_cards_commands_lead_to_a_server_that_bills_what_cost_counts(tmp_pat
     convert = re.search("tokmend (gguf .*)\nllama-server", (out / "README.md").read_text())[1]
     # SmolLM2's own template leaves tools out.
     qwen = json.loads((real_tokenizer("qwen3") / "tokenizer_config.json").read_bytes())
-    template = {"chat_template": qwen["chat_template"]}
-    edit_json(out / "tokenizer_config.json", lambda settings: settings.update(template))
+    (out / "chat_template.jinja").write_text(qwen["chat_template"])
     monkeypatch.chdir(out)
     assert main(shlex.split(convert)) == 0
     assert (tmp_path / "repaired.Modelfile").read_text() == 'FROM "./repaired.gguf"\n'

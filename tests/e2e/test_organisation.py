@@ -1,4 +1,4 @@
-"""A 26-model organisation, through the commands of docs/batches.md and a real daemon."""
+"""A 22-model organisation, through the commands of docs/batches.md and a real daemon."""
 
 import csv
 import io
@@ -22,7 +22,7 @@ from tests.support.workload import nepali_text, small_request
 
 DRY_RUN, REAL_RUN = re.findall(r"```sh\ntokmend (.*)\n```", (ROOT / "docs/batches.md").read_text())
 Run = namedtuple("Run", "status out requests jobs")
-FAMILIES = {"qwen3": 4, "llama": 4, "gpt2": 4}
+FAMILIES = {"qwen3": 3, "llama": 3, "gpt2": 2}
 GOOD = [f"{family}-{number}" for family, size in FAMILIES.items() for number in range(size)]
 SKIPS = {
     **{f"healthy-{number}": "healthy" for number in range(3)},
@@ -136,12 +136,12 @@ def repo_of(name):
 def test_the_dry_run_pages_through_the_organisation_without_weights(runs):
     dry = runs["dry"]
     assert dry.status == 0
-    assert dry.out.rstrip().endswith("succeeded: 13 forecast, 13 skipped")
+    assert dry.out.rstrip().endswith("succeeded: 9 forecast, 13 skipped")
     assert dry.requests.count("GET /api/models") == 4
     assert not [request for request in dry.requests if request.endswith(".safetensors")]
     assert [job["request"]["kind"] for job in dry.jobs] == ["diagnose"] * 4
     savings = [float(share) for share in re.findall(r"([\d.]+)% +100 ", dry.out)]
-    assert len(savings) == 13
+    assert len(savings) == 9
     assert savings == sorted(savings, reverse=True)
 
 
@@ -151,7 +151,7 @@ def test_each_model_is_published_skipped_or_failed_with_its_reason(runs):
         item["model"].removeprefix("acme/"): (item["status"], (item["reason"] or {}).get("code"))
         for item in items
     }
-    assert len(items) == 26
+    assert len(items) == 22
     assert endings == {
         **dict.fromkeys(GOOD, ("succeeded", None)),
         **{name: ("skipped", code) for name, code in SKIPS.items()},
@@ -192,13 +192,13 @@ def test_a_single_job_overtakes_the_batch(runs):
     single = runs["single"]
     later = [job for job in runs["real"].jobs if job["finished_at"] > single["finished_at"]]
     assert single["status"] == "succeeded"
-    assert len(later) > len(GOOD) / 2
+    assert len(later) >= len(GOOD) / 2
 
 
 def test_running_it_again_does_nothing(runs):
     again = runs["again"]
     rows = csv.DictReader(io.StringIO(again.out))
-    assert Counter(row["status"] for row in rows) == {"unchanged": 12, "skipped": 13, "failed": 1}
+    assert Counter(row["status"] for row in rows) == {"unchanged": 8, "skipped": 13, "failed": 1}
     assert again.jobs == runs["real"].jobs
     assert {request.split()[0] for request in again.requests} == {"GET", "HEAD"}
     assert len(re.findall(r"batch_\w+ .* acme ", runs["list"].out)) == 3

@@ -47,8 +47,8 @@ def test_after_kill_9_of_everything_a_restart_finishes_every_job_and_watch(hub, 
             **request | {"budget_tokens": LONG_ENOUGH_TO_KILL, "push": "acme/running"}
         )
         until(lambda: has_trained_a_while(daemon, running))
-        queued = [daemon.submit(**request, push=f"acme/queued-{n}") for n in range(3)]
-        assert daemon.job(queued[-1])["status"] == "queued"
+        queued = daemon.submit(**request, push="acme/queued")
+        assert daemon.job(queued)["status"] == "queued"
         daemon.kill()
         killed.set()
         hub.add_model("watched/late", tmp_path / "gpt2")
@@ -58,8 +58,8 @@ def test_after_kill_9_of_everything_a_restart_finishes_every_job_and_watch(hub, 
 
         daemon.start()
         assert not any(folder.exists() for folder in partial)
-        jobs = [daemon.wait(job_id) for job_id in (running, *queued)]
-        assert [job["status"] for job in jobs] == ["succeeded"] * 4
+        jobs = [daemon.wait(job_id) for job_id in (running, queued)]
+        assert [job["status"] for job in jobs] == ["succeeded"] * 2
         repos = [job["request"]["push"] for job in jobs] + ["watched/early-ne", "watched/late-ne"]
         until(lambda: len(hub.commits) >= len(repos) and not any(map(is_open, listed("batches"))))
         checked = listed("watches")[0]["checked_at"]

@@ -17,6 +17,9 @@ def stage(source: Source, tokenizer: TokenizerFile, folder: Path) -> dict[str, i
     """Fill `folder`, and return the tokens that were hidden from the converter."""
     own: dict[str, bytes] = {}
     hidden: dict[str, int] = {}
+    settings = dict(fetch_json(source, _SETTINGS))
+    if "chat_template.jinja" in source.files:  # transformers prefers this, and the converter not.
+        settings.pop("chat_template", None)
     if tokenizer.family == "sentencepiece-bpe" and tokenizer.model.get("byte_fallback"):
         own["tokenizer.model"] = sentencepiece_model(tokenizer)
     if tokenizer.family == "byte-level-bpe":
@@ -26,8 +29,8 @@ def stage(source: Source, tokenizer: TokenizerFile, folder: Path) -> dict[str, i
         hidden = {token: at for token, at in tokenizer.vocab.items() if at in ids}
         own[TOKENIZER] = _without(tokenizer, hidden).json
         if source.model_type == "phi3":  # This name is how the converter tells Phi-4 from Phi-3.
-            settings = fetch_json(source, _SETTINGS) | {"tokenizer_class": "GPT2Tokenizer"}
-            own[_SETTINGS] = json.dumps(settings).encode()
+            settings["tokenizer_class"] = "GPT2Tokenizer"
+    own[_SETTINGS] = json.dumps(settings).encode()
     folder.mkdir(parents=True)
     for name, content in own.items():
         (folder / name).write_bytes(content)
