@@ -26,12 +26,11 @@ from tokmend.model.device import best_device
 from tokmend.model.init import token_rows
 from tokmend.model.init.student import REPLAY, TEACHING
 from tokmend.model.inputs import ModelInputs
-from tokmend.model.losses import state_matching as matching
 from tokmend.model.losses.folded_kl import folded_kl
-from tokmend.model.losses.likelihood import likelihood
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss, Outputs
 from tokmend.model.losses.replay import replay
+from tokmend.model.losses.state_matching import state_matching
 from tokmend.model.recipes import READING, RECIPES, Lesson
 from tokmend.model.train import classroom as classrooms
 from tokmend.model.train.budget import Budget, TrainState
@@ -74,14 +73,13 @@ PARTS: dict[str, Callable[[], AbstractContextManager]] = {
     **{
         part.__name__: partial(_without, part)
         for part in (
-            *(sources.windows, sources.readings, sources.replies, sources.requests, sources.echoes),
-            *(matching.state_matching, folded_kl, likelihood, old_spelling, replay),
+            *(sources.texts, sources.readings, sources.replies, sources.requests, sources.echoes),
+            *(state_matching, folded_kl, old_spelling, replay),
         )
     },
     "random-vector": lambda: patch.object(token_rows, "_IDENTITY", 0),
     "early-changes": lambda: patch.object(token_rows, "early_changes", lambda *_: []),
     "shared-map": lambda: patch.object(token_rows, "_SHARED_RATE", 0),
-    "own-weight": lambda: patch.object(matching, "_OWN_WEIGHT", 1.0),
     "int8": lambda: patch.object(classrooms.Classroom, "quantized", lambda _: nullcontext()),
 }
 
@@ -142,7 +140,7 @@ def _measure(classroom: classrooms.Classroom, material: sources.Material) -> dic
     return {
         "reading KL": millinats(folded_kl, readings),
         "first token KL": millinats(folded_kl, requests),
-        "text loss": millinats(likelihood, texts),
+        "text KL": millinats(folded_kl, texts),
         "broken characters": millinats(_breaking, texts),
         "English loss": millinats(replay, texts * 2),
         "quoted %": 100 * (whole + spelled) / asked,

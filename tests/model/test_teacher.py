@@ -29,7 +29,6 @@ from tokmend.model.evaluate.score import score
 from tokmend.model.init.piece_states import early_changes
 from tokmend.model.initialize import initialize
 from tokmend.model.losses.folded_kl import folded_kl
-from tokmend.model.losses.likelihood import likelihood
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.state_matching import state_matching
 from tokmend.model.recipes import READING
@@ -184,21 +183,6 @@ def test_only_the_new_token_that_comes_next_is_folded_into_its_first_piece(taugh
     assert found == pytest.approx(2 * share * math.log(2), rel=1e-3)
 
 
-def test_the_likelihood_of_a_token_that_is_never_written_whole_is_that_of_its_pieces(taught):
-    classroom = classroom_of(taught)
-    outputs = classroom.outputs(READING, [example_of(classroom, WORDS[2])])
-    vars(outputs)["logprobs"] = torch.nn.functional.pad(
-        outputs.teacher_logprobs, (0, len(WORDS)), value=-math.inf
-    )
-    original = Objective(
-        LanguageModel.load(taught.inputs.source, best_device()),
-        taught.inputs.old_tokenizer,
-        classroom.student.prefix,
-    )
-    [nats] = original.nats([original.row(WORDS[2])])
-    assert likelihood(outputs).item() == pytest.approx(nats, rel=1e-2)
-
-
 def test_the_teacher_stays_the_original_while_the_student_changes(taught):
     classroom = classroom_of(taught)
     example = example_of(classroom, sentences(1, seed=3)[0])
@@ -331,10 +315,13 @@ def test_a_kept_position_has_the_new_token_that_follows_and_the_likelihood_of_it
     old_spelling(outputs)
     [kept] = outputs.memory
     assert kept.slots.tolist() == [2] + [-1] * (len(kept.slots) - 1)
-    vars(outputs)["logprobs"] = torch.nn.functional.pad(
-        outputs.teacher_logprobs, (0, len(WORDS)), value=-math.inf
+    original = Objective(
+        LanguageModel.load(taught.inputs.source, best_device()),
+        taught.inputs.old_tokenizer,
+        classroom.student.prefix,
     )
-    assert -kept.spelled[0].item() == pytest.approx(likelihood(outputs).item(), rel=1e-4)
+    [nats] = original.nats([original.row(WORDS[2])])
+    assert -kept.spelled[0].item() == pytest.approx(nats, rel=1e-2)
 
 
 def test_two_processes_teach_the_rows_and_one_that_dies_leaves_a_job_to_try_again(

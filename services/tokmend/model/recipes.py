@@ -9,7 +9,6 @@ from tokmend.model.data import sources
 from tokmend.model.data.sources import Source
 from tokmend.model.losses.copy import copy
 from tokmend.model.losses.folded_kl import folded_kl
-from tokmend.model.losses.likelihood import likelihood
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss
 from tokmend.model.losses.replay import replay
@@ -37,17 +36,21 @@ class RowRecipe:
 
 
 _MATCHING, _ENGLISH = (state_matching, 1.0), (replay, 2.0)
-_TEACHING = (_MATCHING, _ENGLISH, (old_spelling, 0.4))
-_DISTILLING = ((folded_kl, 0.2), *_TEACHING)
+_DISTILLING = ((folded_kl, 0.2), (old_spelling, 0.4), _MATCHING, _ENGLISH)
 WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28)
 READING = Lesson(sources.readings, _DISTILLING)
-_REPLYING = Lesson(sources.replies, _DISTILLING)
-_REQUESTS = Lesson(sources.requests, _DISTILLING)
-_LOGS = Lesson(sources.logs, _DISTILLING)
-_TEXT = Lesson(sources.texts, ((folded_kl, 0.1), (likelihood, 0.2), *_TEACHING))
-_QUOTING = Lesson(sources.echoes, ((copy, 0.1), _ENGLISH))
-_ROUND = (READING, WINDOWS, _TEXT, _QUOTING)
-_LESSONS = (*_ROUND, _REPLYING, *_ROUND, _REQUESTS, _LOGS)
+_ROUND = (
+    READING,
+    Lesson(sources.texts, _DISTILLING),
+    Lesson(sources.echoes, ((copy, 0.1), _ENGLISH)),
+)
+_LESSONS = (
+    *_ROUND,
+    Lesson(sources.replies, _DISTILLING),
+    *_ROUND,
+    Lesson(sources.requests, _DISTILLING),
+    Lesson(sources.logs, _DISTILLING),
+)
 
 RECIPES: dict[Mode, RowRecipe] = {
     "full": RowRecipe(

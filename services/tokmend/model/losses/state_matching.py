@@ -12,13 +12,10 @@ from torch import Tensor, nn
 from tokmend.model.losses.outputs import Outputs
 
 _MIXERS = ("attn", "attention", "mixer", "mamba")
-_OWN_WEIGHT = 0.3
-"""A new token's own position counts less. Forced to equal its last piece, it cannot be quoted."""
 
 
 def state_matching(outputs: Outputs) -> Tensor:
-    weights = torch.where(outputs.is_new, _OWN_WEIGHT, 1.0) * outputs.batch.is_text
-    return (mismatch(outputs) * weights).sum() / weights.sum()
+    return mismatch(outputs)[outputs.batch.is_text].mean()
 
 
 def mismatch(outputs: Outputs) -> Tensor:
