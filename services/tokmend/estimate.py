@@ -25,7 +25,7 @@ _COPIES = {"cpu": 3.5, "mps": 2, "cuda": 2}
 
 NOTE = (
     "These are estimates. A model that knows the language keeps only as much of the saving as "
-    "passes its verdict. A GPU's figures are arithmetic, and have not been measured."
+    "passes its verdict. A GPU's figures were checked on one H100, with random weights."
 )
 
 

@@ -194,3 +194,13 @@ def test_models_that_share_a_tokenizer_end_with_equal_row_counts(tmp_path):
     for source in sources:
         inputs = model_inputs(source.parent, source, min_rows=most, budget_seconds=0)
         assert load(Stages(inputs, source.parent).finish()).lm_head.out_features == most
+
+
+def test_a_stored_repair_whose_names_all_gained_the_models_prefix_still_verifies(tmp_path):
+    def strip_prefix(tensors):
+        for name in list(tensors):
+            tensors[name.removeprefix("transformer.")] = tensors.pop(name)
+
+    source, repair = (tiny_model(tmp_path / name, "gpt2") for name in ("source", "repair"))
+    edit_weights(source, strip_prefix)
+    assert check_weights(repair, source, None).status == "kept"

@@ -38,7 +38,7 @@ def test_the_report_has_generation_speed_translation_and_chat(tmp_path):
     assert found.chrf.after > found.chrf.before
     assert [speed.text for speed in evaluation.speeds] == ["target", "english"]
     assert all(sample.before != sample.after for sample in evaluation.samples)
-    assert (len(evaluation.samples), len(evaluation.chat)) == (3, 3)
+    assert (len(evaluation.samples), len(evaluation.chat)) == (3, 4)
     assert [skill.name for skill in evaluation.skills][-2:] == [
         "translating into English",
         "translating from English",

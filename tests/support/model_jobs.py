@@ -135,7 +135,8 @@ def gradients(trainer, ngram_weight=0.5):
     rows = [*islice(dataset.target_rows(0), 4)], [*islice(dataset.replay_rows(0), 2)]
     with torch.no_grad():
         for parameter in trainer.adapters.parameters():
-            parameter.normal_(0, 0.02, generator=torch.Generator().manual_seed(0))
+            dice = torch.Generator(parameter.device).manual_seed(0)
+            parameter.normal_(0, 0.02, generator=dice)
     torch.manual_seed(0)
     trainer.step(*rows, 0, ngram_weight)
     parts = [p.grad.flatten() for p in trainer.adapters.parameters() if p.grad is not None]

@@ -73,7 +73,9 @@ def _initialize(workspace: Workspace, resumed: Path | None) -> None:
 
         inputs = inputs_of(artifacts)
         _check_loading_before_training(artifacts, inputs)
-        rehearse(inputs.source, inputs.new_tokens.tokens, workspace.out.parent)
+        if not (rehearsed := workspace.checkpoints / "rehearsed").exists():
+            rehearse(inputs.source, inputs.new_tokens.tokens, workspace.out.parent)
+            rehearsed.touch()
         if embedding.is_embedding_model(inputs) and request.mode == "full":
             result = embedding.initialize(inputs, workspace.progress, cut_back)
         else:
