@@ -31,6 +31,7 @@ from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss, Outputs
 from tokmend.model.losses.replay import replay
 from tokmend.model.losses.state_matching import state_matching
+from tokmend.model.losses.whole_characters import whole_characters
 from tokmend.model.recipes import READING, RECIPES, Lesson
 from tokmend.model.train import classroom as classrooms
 from tokmend.model.train.budget import Budget, TrainState
@@ -75,6 +76,7 @@ PARTS: dict[str, Callable[[], AbstractContextManager]] = {
         for part in (
             *(sources.texts, sources.readings, sources.replies, sources.requests, sources.echoes),
             *(state_matching, folded_kl, old_spelling, replay),
+            *(sources.fragments, whole_characters),
         )
     },
     "random-vector": lambda: patch.object(token_rows, "_IDENTITY", 0),
@@ -135,13 +137,14 @@ def _measure(classroom: classrooms.Classroom, material: sources.Material) -> dic
 
     with patch.multiple(sources, **_UNSEEN):
         echoes, requests = outputs(sources.echoes), outputs(sources.requests, 3)
+        fragments = outputs(sources.fragments, 4)
     texts, readings = outputs(sources.texts), outputs(sources.readings)
     whole, spelled, asked = torch.cat([_choices(each) for each in echoes]).sum(0).tolist()
     return {
         "reading KL": millinats(folded_kl, readings),
         "first token KL": millinats(folded_kl, requests),
         "text KL": millinats(folded_kl, texts),
-        "broken characters": millinats(_breaking, texts),
+        "broken characters": millinats(_breaking, fragments),
         "English loss": millinats(replay, texts * 2),
         "quoted %": 100 * (whole + spelled) / asked,
         "quoted whole %": 100 * whole / asked,
@@ -149,13 +152,10 @@ def _measure(classroom: classrooms.Classroom, material: sources.Material) -> dic
 
 
 def _breaking(outputs: Outputs) -> torch.Tensor:
-    """Give the probability of a new token that breaks a character, after text in old pieces."""
-    softmax, batch = outputs.softmax, outputs.batch
-    has_next = torch.arange(batch.old_ids.shape[1]) < batch.ends.amax(1, keepdim=True)
-    probs = softmax.student(outputs.teacher.states[has_next], outputs.output_rows).exp()
-    is_inside = softmax.continues[batch.old_ids.roll(-1, 1)[has_next]]
-    breaks = is_inside[:, None] != softmax.continues[softmax.new_ids]
-    return (probs[:, -len(softmax.new_ids) :] * breaks).sum(1).mean()
+    """Give the probability of a new token that would break a character."""
+    softmax = outputs.softmax
+    breaks = softmax.continues[outputs.batch.labels, None] != softmax.continues[softmax.new_ids]
+    return (outputs.logprobs[:, -len(softmax.new_ids) :].exp() * breaks).sum(1).mean()
 
 
 def _choices(outputs: Outputs) -> torch.Tensor:

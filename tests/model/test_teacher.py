@@ -5,6 +5,7 @@ import math
 import random
 import shutil
 from dataclasses import replace
+from statistics import fmean
 
 import psutil
 import pytest
@@ -31,12 +32,14 @@ from tokmend.model.initialize import initialize
 from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.state_matching import state_matching
+from tokmend.model.losses.whole_characters import whole_characters
 from tokmend.model.recipes import READING
 from tokmend.model.search.harm import measure_harm
 from tokmend.model.train.budget import TrainState
 from tokmend.model.train.distributed import World
 from tokmend.model.train.row_trainer import RowTrainer
 from tokmend.report.tokenizer import NewToken
+from tokmend.tokenizer.format.pieces import continuing_ids
 
 TAUGHT = TrainConfig(has_teacher=True, int8=False)
 
@@ -343,3 +346,19 @@ def test_two_processes_teach_the_rows_and_one_that_dies_leaves_a_job_to_try_agai
     untrained = stages_of(speaker, tmp_path / "untrained", budget_tokens=0)
     untrained.initialize()
     assert distance(stages) < 0.9 * distance(untrained)
+
+
+def test_a_tokens_last_bytes_are_quoted_where_they_end_another_character(taught):
+    classroom = classroom_of(taught)
+    material, continues = classroom.material, set(continuing_ids(classroom.student.tokenizer))
+    lasts = {pieces[-1] for pieces in classroom.pieces.of.values()} & continues
+    material = replace(material, lines=[word[1:] for word in WORDS])
+    examples = next(sources.fragments(material, random.Random(0)))
+    assert all(lasts & set(each.answer) for each in examples)
+
+    outputs = classroom.outputs(READING, examples)
+    even = torch.zeros_like(outputs.logprobs)
+    vars(outputs)["logprobs"] = even
+    inside = fmean(label in continues for label in outputs.batch.labels.tolist())
+    expected = inside * math.log1p(len(WORDS) * math.exp(3))
+    assert inside and whole_characters(outputs).item() == pytest.approx(expected, rel=1e-4)

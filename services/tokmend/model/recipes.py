@@ -13,6 +13,7 @@ from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss
 from tokmend.model.losses.replay import replay
 from tokmend.model.losses.state_matching import state_matching
+from tokmend.model.losses.whole_characters import whole_characters
 from tokmend.request import Mode
 
 
@@ -37,18 +38,20 @@ class RowRecipe:
 
 _MATCHING, _ENGLISH = (state_matching, 1.0), (replay, 2.0)
 _DISTILLING = ((folded_kl, 0.2), (old_spelling, 0.4), _MATCHING, _ENGLISH)
+_QUOTING = ((copy, 0.1), (whole_characters, 0.2), _ENGLISH)
 WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28)
 READING = Lesson(sources.readings, _DISTILLING)
 _ROUND = (
     READING,
     Lesson(sources.texts, _DISTILLING),
-    Lesson(sources.echoes, ((copy, 0.1), _ENGLISH)),
+    Lesson(sources.echoes, _QUOTING),
 )
 _LESSONS = (
     *_ROUND,
     Lesson(sources.replies, _DISTILLING),
     *_ROUND,
     Lesson(sources.requests, _DISTILLING),
+    Lesson(sources.fragments, _QUOTING),
     Lesson(sources.logs, _DISTILLING),
 )
 

@@ -1,7 +1,7 @@
 """What the student is shown. Each source yields batches without end, or none at all."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -17,6 +17,7 @@ from tokmend.model.data.objective import Objective
 from tokmend.model.data.pieces import OldPieces
 from tokmend.model.presets import Preset
 from tokmend.source.chat_template import Message
+from tokmend.tokenizer.format.pieces import continuing_ids
 
 BEFORE, _AFTER = 6, 7
 """A window has this many tokens on each side of the one that it was drawn for."""
@@ -73,7 +74,7 @@ Source = Callable[[Material, random.Random], Iterator[list[Example]]]
 def windows(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     """A few tokens round a new one, as a passage would hold them."""
     prefix = material.student.prefix
-    for drawn in _windows(material, material.preset.windows, rng):
+    for drawn in _windows(material, material.pieces.of, material.preset.windows, rng):
         if not (examples := material.fitting([Example(prefix, window) for window in drawn])):
             return
         yield examples
@@ -95,12 +96,19 @@ def texts(material: Material, rng: random.Random) -> Iterator[list[Example]]:
 
 def echoes(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     """A few words, and the request to quote them. It needs no generation."""
-    return _framed(material, ECHOES, None, rng)
+    return _framed(material, material.pieces.of, ECHOES, None, rng)
+
+
+def fragments(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """The same, round the bytes that end a new token, where they end another character."""
+    lasts = {pieces[-1] for pieces in material.pieces.of.values()}
+    ids = sorted(lasts.intersection(continuing_ids(material.student.tokenizer)))
+    return _framed(material, ids, ECHOES, None, rng)
 
 
 def requests(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     """A few words, a task to do with them, and the answer's first token, which sets its form."""
-    return _framed(material, REQUESTS, 1, rng) if material.chat else iter(())
+    return _framed(material, material.pieces.of, REQUESTS, 1, rng) if material.chat else iter(())
 
 
 def readings(material: Material, rng: random.Random) -> Iterator[list[Example]]:
@@ -130,19 +138,23 @@ def logs(material: Material, rng: random.Random) -> Iterator[list[Example]]:
 
 
 def _framed(
-    material: Material, wordings: Sequence[Wording], answered: int | None, rng: random.Random
+    material: Material,
+    ids: Collection[int],
+    wordings: Sequence[Wording],
+    answered: int | None,
+    rng: random.Random,
 ) -> Iterator[list[Example]]:
     """The answer is that many of the words' own tokens."""
     student, chat = material.student, material.chat
-    for drawn in _windows(material, material.preset.examples, rng):
+    for drawn in _windows(material, ids, material.preset.examples, rng):
         frame = rng.choice(wordings).render(chat, _MARK, "") if chat else f"{_MARK}\n"
         opening, closing = (student.encode(part, specials=True) for part in frame.split(_MARK))
         examples = []
         for window in drawn:
             text = student.tokenizer.decode(window).replace("\ufffd", "").strip()
-            ids = student.encode(" ".join(text.split()))
-            prompt = [*(opening or student.prefix), *ids, *closing]
-            examples.append(material.example(prompt, ids[:answered], lambda: True))
+            words = student.encode(" ".join(text.split()))
+            prompt = [*(opening or student.prefix), *words, *closing]
+            examples.append(material.example(prompt, words[:answered], lambda: True))
         if not (found := material.batches(examples, rng)):
             return
         yield from found
@@ -166,9 +178,11 @@ def _answers(
         yield from rng.sample(found, len(found))
 
 
-def _windows(material: Material, count: int, rng: random.Random) -> Iterator[list[list[int]]]:
+def _windows(
+    material: Material, around: Collection[int], count: int, rng: random.Random
+) -> Iterator[list[list[int]]]:
     """Rare tokens come above their share."""
-    text, ids = material.text, torch.tensor(list(material.pieces.of))
+    text, ids = material.text, torch.tensor(list(around), dtype=torch.long)
     dice = torch.Generator().manual_seed(rng.getrandbits(62))
     ordered, places = text.sort(stable=True)
     firsts = torch.searchsorted(ordered, ids)

@@ -9,11 +9,9 @@ from torch import Tensor
 from torch.nn.functional import pad, softplus
 
 from tokmend.model.losses.outputs import Outputs, Positions
+from tokmend.model.losses.whole_characters import breaking
 
 _MOST_STATES, _BATCHES_A_STEP, _STATES_A_BATCH = 65_536, 16, 128
-_BROKEN_MARGIN = 3.0
-"""A token that would break a character is pushed this many nats further down, since llama-server
-fails the request whose answer has one."""
 
 
 def old_spelling(outputs: Outputs) -> Tensor:
@@ -27,8 +25,7 @@ def old_spelling(outputs: Outputs) -> Tensor:
     odds = softmax.new_logits(seen.states, outputs.output_rows) - seen.old_total[:, None]
     right = odds.gather(1, seen.slots.clamp(min=0)[:, None])[:, 0]
     gain = softplus(right - seen.spelled) * (seen.slots >= 0) * softmax.writes_new_tokens
-    fits = seen.is_inside[:, None] == softmax.continues[softmax.new_ids]
-    broken = softplus(odds.masked_fill(fits, -1e4).logsumexp(1) + _BROKEN_MARGIN)
+    broken = breaking(softmax, odds, seen.is_inside)
     return (softplus(odds.logsumexp(1)) - gain + broken).mean()
 
 
