@@ -348,8 +348,10 @@ def test_two_processes_teach_the_rows_and_one_that_dies_leaves_a_job_to_try_agai
     assert distance(stages) < 0.9 * distance(untrained)
 
 
-def test_a_tokens_last_bytes_are_quoted_where_they_end_another_character(taught):
-    classroom = classroom_of(taught)
+def test_a_tokens_last_bytes_are_quoted_where_they_end_another_character(tmp_path):
+    stages = stages_of(tiny_model(tmp_path / "bytes", "qwen3"), tmp_path, budget_tokens=0)
+    stages.initialize()
+    classroom = classroom_of(stages)
     material, continues = classroom.material, set(continuing_ids(classroom.student.tokenizer))
     lasts = {pieces[-1] for pieces in classroom.pieces.of.values()} & continues
     material = replace(material, lines=[word[1:] for word in WORDS])
