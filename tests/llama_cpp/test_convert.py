@@ -1,5 +1,6 @@
 """`tokmend gguf`: what the converter is given, and what the real one makes of it."""
 
+import gguf
 import numpy as np
 import pytest
 import sentencepiece
@@ -15,6 +16,7 @@ from tokmend.llama_cpp.align import align
 from tokmend.llama_cpp.convert import convert
 from tokmend.llama_cpp.generate import generate
 from tokmend.llama_cpp.header import read_header
+from tokmend.llama_cpp.quantize import compare, quantize
 from tokmend.llama_cpp.staging import restoring, sentencepiece_model, stage
 from tokmend.source.resolve import resolve
 from tokmend.tokenizer.format.file import read_tokenizer
@@ -98,3 +100,19 @@ def test_llama_cpp_writes_what_transformers_does(tmp_path, model_type, tokenizer
     expected = repaired.decode(model.generate(ids, max_new_tokens=4)[0, ids.shape[1] :])
     written = generate(tmp_path / "a.gguf", prompt, 4, "--temp", "0", "--threads", "1").text
     assert written.strip() == expected.replace("\ufffd", "").strip()
+
+
+def test_a_quantised_model_is_compared_with_its_original_in_the_server(tmp_path):
+    program("llama-server")
+    for seed, kind in enumerate((None, "Q8_0")):
+        files = real_tokenizer("llama2")
+        repo = tiny_model(tmp_path / f"{seed}", "llama", files, tied=False, seed=seed)
+        template = "{% for m in messages %}{{ m.role }}: {{ m.content }} {% endfor %}assistant:"
+        (repo / "chat_template.jinja").write_text(template)
+        convert(tmp_path / f"{seed}.gguf", str(repo), kind=kind)
+    whole, other = tmp_path / "0.gguf", tmp_path / "1.gguf"
+    assert read_header(other).values["general.file_type"] == gguf.LlamaFileType.MOSTLY_Q8_0
+    _, reading = compare(whole, whole, other, ["Guten Morgen."])
+    assert reading.original == 100 and reading.repaired < 50
+    with pytest.raises(TokmendError, match=r"llama-quantize failed .*try another type"):
+        quantize(other, "Q4_0", tmp_path / "twice.gguf")

@@ -14,8 +14,9 @@ from tokmend.corpus.read import check_sources, read_lines
 from tokmend.errors import InputError, TokmendError
 from tokmend.llama_cpp.changes import PRE_TOKENIZER, SCORES, needed_changes
 from tokmend.llama_cpp.header import Changes, Header, read_header
+from tokmend.llama_cpp.programs import find_program
 from tokmend.llama_cpp.quantize import QuantizedScore
-from tokmend.llama_cpp.tokenize import find_program, llama_cpp_ids
+from tokmend.llama_cpp.tokenize import PROGRAM, llama_cpp_ids
 from tokmend.record import Record
 from tokmend.scripts.probes import probe_texts
 from tokmend.source.resolve import resolve
@@ -49,7 +50,7 @@ def align(path: Path, repo: str, corpus: Sequence[str] = ()) -> Alignment:
     source = resolve(repo, need_weights=False)
     tokenizer = read_original(source)
     changes = needed_changes(header, source, tokenizer)
-    find_program()
+    find_program(PROGRAM)
 
     lines = _plain_lines(tokenizer, corpus)
     composes = any(step["type"] == "NFC" for step in tokenizer.normalizer_steps)

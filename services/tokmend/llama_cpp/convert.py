@@ -1,7 +1,6 @@
 """Make a GGUF file of a repaired model with llama.cpp's converter, and try it in llama.cpp."""
 
 import json
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 import regex
 
 from tokmend.corpus.read import check_sources, read_lines
-from tokmend.errors import InputError, TokmendError
+from tokmend.errors import InputError
 from tokmend.filenames import REPORT
 from tokmend.llama_cpp import quantize, server, tokenize
 from tokmend.llama_cpp.align import Alignment, align
@@ -19,6 +18,7 @@ from tokmend.llama_cpp.changes import pre_tokenizer_type
 from tokmend.llama_cpp.converter import CONVERTER, fetch_converter
 from tokmend.llama_cpp.generate import PROGRAM, generate
 from tokmend.llama_cpp.header import read_header
+from tokmend.llama_cpp.programs import find_program, make_file
 from tokmend.llama_cpp.staging import restoring, stage
 from tokmend.report import Report
 from tokmend.report.source import Source
@@ -60,7 +60,7 @@ def convert(
         raise InputError("model-unsupported", f"{message}; serve it with sentence-transformers")
     pre_tokenizer_type(source, read_original(source))
     for program in (tokenize.PROGRAM, PROGRAM, *[quantize.PROGRAM, server.PROGRAM] * bool(kind)):
-        tokenize.find_program(program)
+        find_program(program)
     report = read_report(source) if kind and source.is_chat else None
     original = resolve_original(source, report, base) if report else None
     sentences = _sentences(report, corpus) if report else []
@@ -90,7 +90,8 @@ def _converted(source: Source, script: Path, scratch: Path) -> Path:
     folder, made = scratch / "model" / Path(source.model).name, scratch / "whole.gguf"
     tokenizer = read_original(source)
     hidden = stage(source, tokenizer, folder)
-    run_converter(script, folder, made)
+    command = [sys.executable, str(script.absolute()), str(folder), "--outfile", str(made)]
+    make_file(script.name, command, made, "update llama.cpp, or serve with transformers")
     if hidden:
         header = read_header(made.rename(scratch / "hidden.gguf"))
         header.write_copy(made, restoring(header, tokenizer, hidden))
@@ -112,15 +113,6 @@ def _sentences(report: Report, corpus: Sequence[str]) -> list[str]:
     own = (part for part in parts if len(part.encode()) >= least and target.is_language_of(part))
     cut = (part.encode()[:most].decode(errors="ignore") for part in own)
     return [*dict.fromkeys(islice(cut, quantize.SENTENCES))]
-
-
-def run_converter(script: Path, folder: Path, out: Path) -> None:
-    command = [sys.executable, str(script.absolute()), str(folder), "--outfile", str(out)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode or not out.exists():
-        cause = done.stderr.strip().rpartition("\n")[2][:300]
-        message = f"{script.name} failed ({cause}); update llama.cpp, or serve with transformers"
-        raise TokmendError("llama-cpp-failed", message)
 
 
 def _prompt(source: Source) -> str:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tokmend.llama_cpp.tokenize import run_program
+from tokmend.llama_cpp.programs import run_program
 
 PROGRAM = "llama-completion"
 _OPTIONS = ("-no-cnv", "--no-display-prompt", "--no-escape", "--perf", "--ctx-size", "512")

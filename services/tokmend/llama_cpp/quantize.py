@@ -1,13 +1,11 @@
 """Quantise a GGUF file, and measure a quantised repair against its original quantised alike."""
 
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
-from tokmend.errors import TokmendError
+from tokmend.llama_cpp.programs import find_program, make_file
 from tokmend.llama_cpp.server import answer, serving
-from tokmend.llama_cpp.tokenize import find_program
 from tokmend.record import Record
 
 PROGRAM = "llama-quantize"
@@ -30,11 +28,7 @@ class QuantizedScore(Record):
 
 def quantize(whole: Path, kind: str, out: Path) -> Path:
     command = [find_program(PROGRAM), str(whole.absolute()), str(out.absolute()), kind]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode:
-        cause = done.stderr.strip().rpartition("\n")[2][:200]
-        raise TokmendError("llama-cpp-failed", f"{PROGRAM} failed ({cause}); try another type")
-    return out
+    return make_file(PROGRAM, command, out, "try another type")
 
 
 def compare(

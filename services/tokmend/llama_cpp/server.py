@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 
 from tokmend.errors import TokmendError
-from tokmend.llama_cpp.tokenize import find_program
+from tokmend.llama_cpp.programs import find_program
 
 PROGRAM = "llama-server"
 
