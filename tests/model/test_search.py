@@ -3,6 +3,7 @@
 import json
 from types import SimpleNamespace
 
+import pytest
 import torch
 from safetensors.torch import load_file
 from tokenizers import Tokenizer, models
@@ -97,3 +98,23 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
     second, larger, _ = repair("second", 0.7, resume=tmp_path / "first")
     assert larger.items() > vocab.items()
     assert second.rebuild.target.after < 0.9 * first.rebuild.target.after
+
+
+@pytest.mark.parametrize(("language", "is_cut"), [("pl", True), ("ne", False)])
+def test_without_a_teacher_only_a_language_mostly_in_ascii_is_held_to_its_budget(
+    tmp_path, monkeypatch, language, is_cut
+):
+    class Planned(Exception):
+        pass
+
+    def stop(inputs, *_):
+        raise Planned(len(inputs.new_tokens.tokens))
+
+    monkeypatch.setattr("tokmend.model.initialize._fit_to_corpus", stop)
+    source, corpus, english = tiny_model(tmp_path / "m", "llama"), tmp_path / "xx", tmp_path / "en"
+    corpus.write_text(made_up_text(language, 600), encoding="utf-8")
+    english.write_text("\n".join(ENGLISH), encoding="utf-8")
+    options = {"corpus": str(corpus), "replay": str(english), "budget_tokens": 3000}
+    with pytest.raises(Planned) as planned:
+        tokmend.repair(source, language=language, out=tmp_path / "out", **options)
+    assert (planned.value.args[0] < 150) == is_cut

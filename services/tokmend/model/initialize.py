@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import regex
 import torch
 
 from tokmend.errors import InputError
@@ -30,6 +31,7 @@ from tokmend.report.quality import KNOWN_LOSS_RATIO, Initialization
 
 _FACTORS_SHARE = 0.2
 """Fitting the bigrams takes at most this share of a budget in seconds."""
+_ASCII_LETTER = regex.compile(r"<0x..>(*SKIP)(*FAIL)|[A-Za-z]")
 
 
 @torch.no_grad()
@@ -76,8 +78,9 @@ def _initialize(
         taught.teaching.write(out / TEACHING, indent=None)
     else:
         progress("fitting the rows", 0.3)
-        if finished and cut_back and inputs.optional_tokens:
-            inputs = cut_back(inputs.optional_tokens)
+        kept = 0 if finished else _most_new_tokens(inputs, model)
+        if cut_back and (dropped := inputs.optional_tokens[kept:]):
+            inputs = cut_back(dropped)
         growth, unties, gain = _fit_to_corpus(inputs, model, replay, finished, out)
     replay.write(out / REPLAY, indent=None)
     return Initialization(
@@ -93,6 +96,21 @@ def _initialize(
         untying_gain=gain,
         distillation=taught.report if taught else None,
     )
+
+
+def _most_new_tokens(inputs: ModelInputs, model: LanguageModel) -> int:
+    """Limit the vocabulary of a language that is mostly written in ASCII.
+
+    Its other words become many rare tokens, while the ASCII ones stay in a few common pieces. Top-k
+    sampling then passes the rare ones over, and the model drops its accents.
+    """
+    tokens = inputs.new_tokens.tokens
+    uses = sum(token.count for token in tokens)
+    with_ascii = sum(token.count for token in tokens if _ASCII_LETTER.search(token.text))
+    is_mostly_ascii = uses < 2 * with_ascii and 2 * uses < inputs.new_tokens.total_count
+    if is_mostly_ascii and model.kind == "causal" and inputs.texts.real_text:
+        return Compute.of(inputs, model.device, model.stored.parameters).teachable
+    return len(tokens)
 
 
 def _fit_to_corpus(
