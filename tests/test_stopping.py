@@ -95,11 +95,11 @@ def test_a_step_that_runs_out_of_memory_is_taken_in_smaller_batches(
 ):
     usual, draw, sizes = PRESETS["cpu"], sources._windows, []
 
-    def short_of_memory(material, count, rng):
+    def short_of_memory(material, around, count, rng):
         sizes.append(count)
         if count > usual.windows / 4 and material.preset.windows == count:
             raise RuntimeError("CUDA out of memory")
-        return draw(material, count, rng)
+        return draw(material, around, count, rng)
 
     monkeypatch.setattr(sources, "_windows", short_of_memory)
     report = run_job(request_, tmp_path / "out", lambda _: silent).report

@@ -11,9 +11,9 @@ from tokenizers import Tokenizer, models
 import tokmend
 from tests.support.repairs import made_up_text
 from tests.support.tiny_models import ENGLISH, tiny_model
+from tokmend.model.data.vocabularies import Vocabularies
 from tokmend.model.search import harm
 from tokmend.model.search.validation import Validation
-from tokmend.model.search.vocabularies import Vocabularies
 from tokmend.report.quality import TriedSize
 from tokmend.report.tokenizer import NewToken
 

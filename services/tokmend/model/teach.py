@@ -24,13 +24,13 @@ from tokmend.model.data.conversations import Interview, Teaching, sentences
 from tokmend.model.data.dataset import split_lines
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
+from tokmend.model.data.vocabularies import Size, Vocabularies
 from tokmend.model.init.token_rows import TaughtRows
 from tokmend.model.inputs import CutBack, ModelInputs
 from tokmend.model.journal import Journal
 from tokmend.model.recipes import RECIPES
 from tokmend.model.search.harm import measure_harm
 from tokmend.model.search.validation import Validation
-from tokmend.model.search.vocabularies import Size, Vocabularies
 from tokmend.model.train.classroom import Classroom, int8_layers
 from tokmend.model.train.school import School
 from tokmend.progress import Progress, within

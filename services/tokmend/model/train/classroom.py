@@ -96,5 +96,5 @@ class Classroom:
         run = blocks[1:depth] or blocks[:depth]
         watched = [*mixers_of(run[:: math.ceil(len(run) / _MOST_WATCHED) or 1]), *run[-1:]]
         stop = blocks[depth] if depth < len(blocks) else None
-        rows, kept = self.rows(), (self._english, self._memory)
-        return Outputs(batch, self._reader, self._softmax, *rows, watched, stop, *kept)
+        (inputs, outputs), kept = self.rows(), (self._english, self._memory)
+        return Outputs(batch, self._reader, self._softmax, inputs, outputs, watched, stop, *kept)

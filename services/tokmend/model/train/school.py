@@ -14,12 +14,12 @@ from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.compute import Compute, reproducible
 from tokmend.model.data.conversations import Teaching
 from tokmend.model.data.replay import Replay
+from tokmend.model.data.vocabularies import Vocabularies
 from tokmend.model.device import best_device
 from tokmend.model.init.token_rows import TaughtRows
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.journal import Journal
 from tokmend.model.recipes import Lesson
-from tokmend.model.search.vocabularies import Vocabularies
 from tokmend.model.train.budget import Budget, TrainState
 from tokmend.model.train.classroom import Classroom, int8_layers
 from tokmend.model.train.distributed import World
