@@ -27,11 +27,8 @@ from tokmend.model.init import token_rows
 from tokmend.model.init.student import REPLAY, TEACHING
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.losses.folded_kl import folded_kl
-from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss, Outputs
 from tokmend.model.losses.replay import replay
-from tokmend.model.losses.state_matching import state_matching
-from tokmend.model.losses.whole_characters import whole_characters
 from tokmend.model.recipes import READING, RECIPES, Lesson
 from tokmend.model.train import classroom as classrooms
 from tokmend.model.train.budget import Budget, TrainState
@@ -73,11 +70,8 @@ PARTS: dict[str, Callable[[], AbstractContextManager]] = {
     "warm-up": lambda: patch.dict(RECIPES, full=replace(RECIPES["full"], warm_up=())),
     **{
         part.__name__: partial(_without, part)
-        for part in (
-            *(sources.texts, sources.readings, sources.replies, sources.requests, sources.echoes),
-            *(state_matching, folded_kl, old_spelling, replay),
-            *(sources.fragments, whole_characters),
-        )
+        for lesson in RECIPES["full"].lessons
+        for part in (lesson.source, *dict(lesson.losses))
     },
     "random-vector": lambda: patch.object(token_rows, "_IDENTITY", 0),
     "early-changes": lambda: patch.object(token_rows, "early_changes", lambda *_: []),

@@ -33,7 +33,7 @@ from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.state_matching import state_matching
 from tokmend.model.losses.whole_characters import whole_characters
-from tokmend.model.recipes import READING
+from tokmend.model.recipes import READING, WINDOWS
 from tokmend.model.search.harm import measure_harm
 from tokmend.model.train.budget import TrainState
 from tokmend.model.train.distributed import World
@@ -364,3 +364,10 @@ def test_a_tokens_last_bytes_are_quoted_where_they_end_another_character(tmp_pat
     inside = fmean(label in continues for label in outputs.batch.labels.tolist())
     expected = inside * math.log1p(len(WORDS) * math.exp(3))
     assert inside and whole_characters(outputs).item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_lesson_that_stops_before_the_head_gives_a_loss_no_logprobs(taught):
+    classroom = classroom_of(taught)
+    outputs = classroom.outputs(WINDOWS, [example_of(classroom, sentences(1)[0])])
+    with pytest.raises(ValueError, match="depth 1"):
+        folded_kl(outputs)

@@ -40,7 +40,7 @@ class AlignedBatch:
     labels: Tensor
     """[scored]"""
     whole: Tensor
-    """[scored]"""
+    """[scored]: the new token that each label is the first piece of, or else the label."""
 
 
 def collate(examples: Sequence[Example], pieces: OldPieces, device: torch.device) -> AlignedBatch:

@@ -77,12 +77,31 @@ class Outputs:
     @cached_property
     def logprobs(self) -> Tensor:
         """[scored, old columns + new tokens]"""
-        return self.softmax.student(self.student.states[self.batch.is_scored], self.output_rows)
+        return self.softmax.student(self._scored(self.student.states), self.output_rows)
 
     @cached_property
     def teacher_logprobs(self) -> Tensor:
         """[scored, old columns]"""
-        return self.softmax.teacher(self.aligned(self.teacher.states)[self.batch.is_scored])
+        return self.softmax.teacher(self._scored(self.aligned(self.teacher.states)))
+
+    @cached_property
+    def folded_logprobs(self) -> Tensor:
+        """[scored, old columns]: the student's, in the teacher's columns.
+
+        The new token that really comes next is added to its first piece, since either writes the
+        text. Probability on any other new token is left out, and so counts as error.
+        """
+        softmax, whole = self.softmax, self.batch.whole
+        old = self.logprobs[:, : -len(softmax.new_ids)]
+        first = softmax.column(softmax.first_pieces[whole])
+        piece = old.gather(1, first)
+        either = torch.logaddexp(piece, self.logprobs.gather(1, softmax.column(whole)))
+        return old.scatter(1, first, torch.where(softmax.slots[whole, None] < 0, piece, either))
+
+    def _scored(self, states: Tensor) -> Tensor:
+        if self.stop is not None:
+            raise ValueError("a lesson that stops before the head has no logprobs; give it depth 1")
+        return states[self.batch.is_scored]
 
 
 Loss = Callable[[Outputs], Tensor]
