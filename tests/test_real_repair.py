@@ -51,7 +51,7 @@ def test_the_cards_commands_lead_to_a_server_that_bills_what_cost_counts(tmp_pat
     (out / "chat_template.jinja").write_text(qwen["chat_template"])
     monkeypatch.chdir(out)
     assert main(shlex.split(convert)) == 0
-    assert (tmp_path / "repaired.Modelfile").read_text() == 'FROM "./repaired.gguf"\n'
+    assert (tmp_path / "repaired.Modelfile").read_text().startswith('FROM "./repaired.gguf"\nTEMP')
 
     call = {"id": "a", "type": "function", "function": {"name": "pay", "arguments": '{"sum":3}'}}
     turns = [

@@ -1,6 +1,5 @@
 """Make a GGUF file of a repaired model with llama.cpp's converter, and try it in llama.cpp."""
 
-import json
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -18,11 +17,13 @@ from tokmend.llama_cpp.changes import pre_tokenizer_type
 from tokmend.llama_cpp.converter import CONVERTER, fetch_converter
 from tokmend.llama_cpp.generate import PROGRAM, generate
 from tokmend.llama_cpp.header import read_header
+from tokmend.llama_cpp.modelfile import modelfile
 from tokmend.llama_cpp.programs import find_program, make_file
 from tokmend.llama_cpp.staging import restoring, stage
 from tokmend.report import Report
 from tokmend.report.source import Source
 from tokmend.scripts.target import resolve_target
+from tokmend.source.chat_template import load_as_served
 from tokmend.source.fetch import fetch_json
 from tokmend.source.repaired import read_report, resolve_original
 from tokmend.source.resolve import resolve
@@ -49,8 +50,8 @@ def convert(
     if script and not script.is_file():
         message = f"there is no {script}; give a checkout of llama.cpp, or its {CONVERTER}"
         raise InputError("llama-cpp-missing", message)
-    modelfile = path.with_suffix(".Modelfile")
-    if path.exists() or modelfile.exists() or not path.absolute().parent.is_dir():
+    beside = path.with_suffix(".Modelfile")
+    if path.exists() or beside.exists() or not path.absolute().parent.is_dir():
         message = f"{path} or its Modelfile exists, or its folder does not; give a new name"
         raise InputError("output-not-writable", message)
     check_sources(corpus)
@@ -64,6 +65,7 @@ def convert(
     report = read_report(source) if kind and source.is_chat else None
     original = resolve_original(source, report, base) if report else None
     sentences = _sentences(report, corpus) if report else []
+    chat = load_as_served(source)[1] if source.is_chat else None
     script = script or fetch_converter()
     with tempfile.TemporaryDirectory(prefix=".tokmend-", dir=path.absolute().parent) as name:
         made = _converted(source, script, Path(name, "repaired"))
@@ -81,7 +83,7 @@ def convert(
             sample = prompt + generate(made, prompt, _SAMPLE_TOKENS).text
             found = found.model_copy(update={"sample": sample})
         made.replace(path)
-    modelfile.write_text(f"FROM {json.dumps(f'./{path.name}', ensure_ascii=False)}\n", "utf-8")
+    beside.write_text(modelfile(path.name, chat), "utf-8")
     return found
 
 
