@@ -6,23 +6,23 @@ from tokmend.source.chat_template import REFUSALS, ChatTemplate
 
 _MARK = "\ue000"
 _TEMPLATE = """\
-{{- if .System }}{{ %s }}{{ .System }}{{ %s }}{{ else }}{{ %s }}{{ end }}
+{{- if .System }}{{ %(start)s }}{{ .System }}{{ %(to_user)s }}{{ else }}{{ %(bare)s }}{{ end }}
 {{- range $i, $_ := .Messages }}{{ $last := eq (len (slice $.Messages $i)) 1 }}
-{{- if eq .Role "user" }}{{ .Content }}{{ if $last }}{{ %s }}{{ else }}{{ %s }}{{ end }}
-{{- else if eq .Role "assistant" }}{{ .Content }}{{ if not $last }}{{ %s }}{{ end }}{{ end }}
+{{- if eq .Role "user" }}{{ .Content }}{{ if $last }}{{ %(end)s }}{{ else }}{{ %(ask)s }}{{ end }}
+{{- else if eq .Role "assistant" }}{{ .Content }}{{ if not $last }}{{ %(next)s }}{{ end }}{{ end }}
 {{- end }}"""
 
 
 def modelfile(name: str, chat: ChatTemplate | None) -> str:
     text = f"FROM {json.dumps(f'./{name}', ensure_ascii=False)}\n"
     if chat and (joints := _joints(chat)):
-        quoted = tuple(json.dumps(each, ensure_ascii=False) for each in joints)
+        quoted = {gap: json.dumps(each, ensure_ascii=False) for gap, each in joints.items()}
         text += f'TEMPLATE """{_TEMPLATE % quoted}"""\n'
     return text
 
 
-def _joints(chat: ChatTemplate) -> tuple[str, ...]:
-    """Find the text between the turns of a chat, in the order of `_TEMPLATE`'s gaps."""
+def _joints(chat: ChatTemplate) -> dict[str, str]:
+    """Find the text between the turns of a chat, for each of `_TEMPLATE`'s gaps."""
 
     def around(*roles: str) -> list[str]:
         text = chat.render([{"role": role, "content": _MARK} for role in roles])
@@ -31,9 +31,9 @@ def _joints(chat: ChatTemplate) -> tuple[str, ...]:
             text = text.removeprefix(tokenizer.bos_token)  # Ollama adds it.
         return text.split(_MARK)
 
+    gaps, roles = ("start", "to_user", "ask", "next", "end"), ("user", "assistant", "user")
     try:
-        start, to_user, to_answer, to_next, end = around("system", "user", "assistant", "user")
-        without_system, _ = around("user")
+        bare, _ = around("user")
+        return dict(zip(gaps, around("system", *roles), strict=True), bare=bare)
     except REFUSALS:
-        return ()
-    return start, to_user, without_system, end, to_answer, to_next
+        return {}

@@ -1,1 +1,1 @@
-"""Which of the candidate tokens ship: their harm, their order, and the size that passes."""
+"""Which of the candidate tokens ship: their harm, and the size that passes."""
