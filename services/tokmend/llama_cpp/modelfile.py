@@ -31,9 +31,13 @@ def _joints(chat: ChatTemplate) -> dict[str, str]:
             text = text.removeprefix(tokenizer.bos_token)  # Ollama adds it.
         return text.split(_MARK)
 
-    gaps, roles = ("start", "to_user", "ask", "next", "end"), ("user", "assistant", "user")
+    gaps, roles = ("bare", "ask", "next", "end"), ("user", "assistant", "user")
     try:
-        bare, _ = around("user")
-        return dict(zip(gaps, around("system", *roles), strict=True), bare=bare)
+        joints = dict(zip(gaps, around(*roles), strict=True))
     except REFUSALS:
         return {}
+    try:
+        start, to_user, _ = around("system", "user")
+    except REFUSALS:  # As in Gemma 2. A system prompt then opens the first turn.
+        start, to_user = joints["bare"], "\n\n"
+    return joints | {"start": start, "to_user": to_user}
