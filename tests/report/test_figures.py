@@ -9,6 +9,8 @@ from tokmend.report import figures
         (figures.compact(134_515_008), "135M"),
         (figures.compact(999_700), "1M"),
         (figures.compact(None), "n/a"),
+        (figures.series(["Thai"]), "Thai"),
+        (figures.series(["Han", "Hiragana", "Katakana"]), "Han, Hiragana and Katakana"),
         (figures.size(0), "0 B"),
         (figures.size(2_104_556), "2.1 MB"),
         (figures.change(200, 50), "-75.0%"),

@@ -10,6 +10,7 @@ from tokmend.report import (
     bill_tables,
     corpus_tables,
     diagnosis_tables,
+    figures,
     tables,
     teaching,
     wording,
@@ -54,7 +55,7 @@ def show_diagnosis(diagnosis: Diagnosis, request: JobRequest) -> None:
         show_table(diagnosis_tables.ranking(diagnosis))
         say(f"{wording.SURVEY}\n")
     language = f" ({diagnosis.language})" if diagnosis.language else ""
-    say(f"{diagnosis.source.model}, {' and '.join(diagnosis.scripts)}{language}\n", "bold")
+    say(f"{diagnosis.source.model}, {figures.series(diagnosis.scripts)}{language}\n", "bold")
     for finding in diagnosis.findings:
         say(f"{finding.code}: {finding.message}")
         say(f"  {finding.example.text}  →  {_cut(finding.example)}\n")
@@ -66,7 +67,7 @@ def show_diagnosis(diagnosis: Diagnosis, request: JobRequest) -> None:
 
 
 def show_assessments(assessments: Sequence[Assessment]) -> None:
-    originals = " and ".join(dict.fromkeys(each.original.model for each in assessments))
+    originals = figures.series([*dict.fromkeys(each.original.model for each in assessments)])
     say(f"Changes are from {originals}. Fewer tokens and fewer bits are better.\n", "bold")
     show_table(assessment_tables.side_by_side(assessments))
     for each in assessments:

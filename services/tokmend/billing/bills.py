@@ -123,7 +123,7 @@ def _with_forecast(
         if min(savings) > 0:
             soonest, latest = (math.ceil(hours * request.gpu_price / each) for each in savings)
             paid_back = max(soonest, 1), max(latest, 1)
-    scripts = " and ".join(diagnosis.scripts)
+    scripts = figures.series(diagnosis.scripts)
     forecast = Forecast(
         scripts=diagnosis.scripts,
         language=diagnosis.language,

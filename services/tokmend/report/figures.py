@@ -1,6 +1,7 @@
 """A figure is written the same in the terminal, on the card and on the page."""
 
 import math
+from collections.abc import Sequence
 
 MISSING = "n/a"
 
@@ -49,6 +50,11 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def series(names: Sequence[str]) -> str:
+    """Three are `Han, Hiragana and Katakana`."""
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def _scaled(value: float, units: tuple[str, ...]) -> tuple[str, str]:

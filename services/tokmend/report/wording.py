@@ -47,13 +47,13 @@ def is_survey(request: JobRequest) -> bool:
 
 def title(report: Report) -> str:
     name = report.diagnosis.source.model.rpartition("/")[2]
-    return f"{name}, repaired for {' and '.join(report.diagnosis.scripts)}"
+    return f"{name}, repaired for {figures.series(report.diagnosis.scripts)}"
 
 
 def headline(report: Report) -> str:
     """Return a sentence like `Devanagari text needs 73.1% fewer tokens.`"""
     target = report.rebuild.target
-    scripts = " and ".join(report.diagnosis.scripts)
+    scripts = figures.series(report.diagnosis.scripts)
     if target.after == target.before or not target.before:
         return f"{scripts} text needs as many tokens as before."
     share = figures.percent(abs(1 - target.after / target.before))
