@@ -106,6 +106,15 @@ def test_verify_compares_the_files_with_the_model_that_was_trained(tmp_path, nam
     assert "not compared" in check_weights(finished, stages.inputs.source, None).detail
 
 
+def test_verify_finds_damage_that_the_rounding_of_bf16_hides(tmp_path, bf16):
+    stages = tiny_stages(tmp_path, budget_seconds=0)
+    finished, trained = stages.finish(), stages.evaluate()[0].logits
+    edit_weights(finished, lambda tensors: None)
+    assert check_weights(finished, stages.inputs.source, trained).status == "kept"
+    edit_weights(finished, lambda tensors: tensors[EMBEDDING][5].mul_(1.05))
+    assert "weights differ" in check_weights(finished, stages.inputs.source, trained).detail
+
+
 @pytest.mark.parametrize(
     ("edit", "fault"),
     [

@@ -57,7 +57,7 @@ PUBLIC: dict[type[Record], str] = {
     quality.Skill: "name measure prompts status before after kept kept_interval broken_answers",
     quality.Agreement: "text passages cosine low_cosine shared_neighbours identical",
     quality.Margins: "target regression generation skill",
-    quality.LogitsFingerprint: "sums exact",
+    quality.LogitsFingerprint: "sums exact weights",
 }
 """None of these holds the user's text or money. `public.py` takes their files' names out."""
 

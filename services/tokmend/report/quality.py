@@ -259,6 +259,8 @@ class LogitsFingerprint(Record):
     sums: tuple[float, ...]
     exact: bool
     """They were computed in float32."""
+    weights: str | None = None
+    """This digest of the stored tensors shows the damage that bf16's rounding hides."""
 
 
 class Evaluation(Record):

@@ -7,6 +7,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from tokmend.model.checkpoint.load import LanguageModel
+from tokmend.model.checkpoint.stored import StoredCheckpoint
 from tokmend.model.checkpoint.trace import text_inputs
 from tokmend.report.quality import LogitsFingerprint
 
@@ -39,22 +40,25 @@ def load_probe(folder: Path) -> Tensor:
     return load_file(folder / PROBE)["logits"]
 
 
-def fingerprint(logits: Tensor) -> LogitsFingerprint:
-    """Reduce a probe to a few sums, each of which every id enters, that fit in a report."""
-    waves = torch.arange(logits.shape[-1]).double()[:, None] * torch.arange(1, _PROJECTIONS + 1)
-    sums = logits.double() @ waves.cos()
-    return LogitsFingerprint(sums=sums.flatten().tolist(), exact=logits.dtype == torch.float32)
+def fingerprint(logits: Tensor, stored: StoredCheckpoint) -> LogitsFingerprint:
+    exact = logits.dtype == torch.float32
+    return LogitsFingerprint(sums=_sums(logits).tolist(), exact=exact, weights=stored.digest())
 
 
 def matches(expected: LogitsFingerprint, logits: Tensor) -> bool:
-    found = fingerprint(logits)
-    sums = torch.tensor(expected.sums), torch.tensor(found.sums)
-    return sums[0].shape == sums[1].shape and _are_near(*sums, expected.exact and found.exact)
+    sums, exact = torch.tensor(expected.sums), expected.exact and logits.dtype == torch.float32
+    return sums.shape == (found := _sums(logits)).shape and _are_near(sums, found, exact)
 
 
 def differ(expected: Tensor, found: Tensor) -> bool:
     exact = expected.dtype == found.dtype == torch.float32
     return expected.shape != found.shape or not _are_near(expected.float(), found.float(), exact)
+
+
+def _sums(logits: Tensor) -> Tensor:
+    """Reduce a probe to a few sums, each of which every id enters, that fit in a report."""
+    waves = torch.arange(logits.shape[-1]).double()[:, None] * torch.arange(1, _PROJECTIONS + 1)
+    return (logits.double() @ waves.cos()).flatten()
 
 
 def _are_near(expected: Tensor, found: Tensor, exact: bool) -> bool:

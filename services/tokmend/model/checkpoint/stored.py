@@ -1,11 +1,13 @@
 """A checkpoint as it lies on the disk: its config, and the header of each safetensors file."""
 
+import hashlib
 import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from safetensors import SafetensorError, safe_open
 
 from tokmend.errors import InputError
@@ -55,6 +57,12 @@ class StoredCheckpoint:
     def tensor(self, name: str) -> Any:
         with safe_open(self.folder / self.tensors[name].file, "pt") as shard:
             return shard.get_tensor(name)
+
+    def digest(self) -> str:
+        """It is the same however the tensors are named, ordered and sharded."""
+        data = (self.tensor(name).reshape(-1).view(torch.uint8).numpy() for name in self.tensors)
+        digests = sorted({hashlib.sha256(each).digest() for each in data})
+        return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
 def _files(folder: Path) -> list[str]:

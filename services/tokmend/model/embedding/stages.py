@@ -103,7 +103,7 @@ def evaluate(
     with tempfile.TemporaryDirectory() as folder:
         link_finished(Path(folder), inputs.source, calibrated / CHECKPOINT, inputs.tokenizer)
         evaluation = evaluate_finished(inputs, Path(folder), calibrated, progress)
-    logits = fingerprint(load_probe(calibrated))
+    logits = fingerprint(load_probe(calibrated), StoredCheckpoint.read(calibrated / CHECKPOINT))
     return evaluation.model_copy(update={"logits": logits}), weights_match
 
 

@@ -116,6 +116,7 @@ def evaluate(
         tests=tests,
         doubt=find_doubt(old, texts, losses),
     )
+    is_probed = (calibrated / PROBE).exists()
     evaluation = Evaluation(
         verdict=verdict,
         explanation=explanation,
@@ -129,7 +130,7 @@ def evaluate(
         answers=tuple(answers),
         tests=tests,
         margins=inputs.margins,
-        logits=fingerprint(load_probe(calibrated)) if (calibrated / PROBE).exists() else None,
+        logits=fingerprint(load_probe(calibrated), new.model.stored) if is_probed else None,
     )
     return evaluation, weights_match
 
