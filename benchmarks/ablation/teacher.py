@@ -1,10 +1,11 @@
-"""The teacher's recipe on granite-4.0-350m in Korean, with the vocabulary that a whole job chose.
+"""The teacher's recipe on granite-4.0-350m in Korean, with its 400 commonest new tokens.
 
-The rows start afresh. Every measure is teacher-forced, on text that is not trained on, and
+Every measure is teacher-forced, on text that is not trained on, and
 losses are in millinats a token.
 """
 
 import random
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -13,20 +14,24 @@ from itertools import islice
 from statistics import fmean
 from unittest.mock import patch
 
+import regex
 import torch
 
 from benchmarks.quality.jobs import Job
 from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.data import sources
-from tokmend.model.data.conversations import Teaching, Wording
+from tokmend.model.data.chat import Chat
+from tokmend.model.data.conversations import Interview, Teaching, Wording, sentences
 from tokmend.model.data.dataset import split_lines
+from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
 from tokmend.model.device import best_device
 from tokmend.model.init import token_rows
-from tokmend.model.init.student import REPLAY, TEACHING
 from tokmend.model.inputs import ModelInputs
+from tokmend.model.journal import Journal
 from tokmend.model.losses.folded_kl import folded_kl
+from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss, Outputs
 from tokmend.model.losses.replay import replay
 from tokmend.model.recipes import READING, RECIPES, Lesson
@@ -37,8 +42,8 @@ from tokmend.model.train.loop import train
 from tokmend.model.train.row_trainer import RowTrainer
 from tokmend.progress import silent
 
-JOB, SECONDS = Job("ko", "ibm-granite/granite-4.0-350m", 1800), 120
-_WARM_UP, _BATCHES = 0.2, 5
+JOB, SECONDS = Job("ko", "ibm-granite/granite-4.0-350m", 1800, new_tokens=400), 130
+_WARM_UP, _INTERVIEWED_TOKENS = 0.2, 22_000
 _UNSEEN = {
     "ECHOES": (Wording("Write down what you hear: {text}", "I heard: "),),
     "REQUESTS": (
@@ -73,7 +78,6 @@ PARTS: dict[str, Callable[[], AbstractContextManager]] = {
         for lesson in RECIPES["full"].lessons
         for part in (lesson.source, *dict(lesson.losses))
     },
-    "random-vector": lambda: patch.object(token_rows, "_IDENTITY", 0),
     "early-changes": lambda: patch.object(token_rows, "early_changes", lambda *_: []),
     "shared-map": lambda: patch.object(token_rows, "_SHARED_RATE", 0),
     "int8": lambda: patch.object(classrooms.Classroom, "quantized", lambda _: nullcontext()),
@@ -82,7 +86,7 @@ PARTS: dict[str, Callable[[], AbstractContextManager]] = {
 
 @contextmanager
 def runner() -> Iterator[Callable[[float, int], dict[str, float]]]:
-    with JOB.inputs() as inputs, torch.no_grad():
+    with JOB.inputs("rebuild") as inputs, torch.no_grad():
         yield _Runner(inputs)
 
 
@@ -90,13 +94,21 @@ class _Runner:
     """The model is loaded once for all runs."""
 
     def __init__(self, inputs: ModelInputs) -> None:
-        folder, model = JOB.through("initialize"), LanguageModel.load(inputs.source, best_device())
-        self._inputs, self._replay = inputs, Replay.read(folder / REPLAY)
-        first, *rest = Teaching.read(folder / TEACHING).rounds
-        self._teaching, self._unseen = Teaching(rounds=rest), {"rounds": [first]}
-        self._unseen["lines"] = split_lines(inputs.texts)[1]
-        original = self._replay.objective(model, inputs.old_tokenizer)
+        model, journal = LanguageModel.load(inputs.source, best_device()), Journal(JOB.folder)
+        gather = partial(Replay.gather, inputs, Objective(model, inputs.old_tokenizer))
+        self._replay = journal.keep("replay", Replay, gather).model_copy(update={"turn_end": None})
+        self._inputs, original = inputs, self._replay.objective(model, inputs.old_tokenizer)
         self._int8 = classrooms.int8_layers(inputs, original)
+        lines, unseen = split_lines(inputs.texts)
+        chat, target = Chat.find(inputs.tokenizer, original), regex.compile(inputs.target_pattern)
+        with self._int8.enabled(with_head=True):
+            rounds, _ = Interview(chat, original, "Korean", target).rounds(
+                sentences(lines, model.preset.row_tokens, random.Random(0)),
+                lambda tokens: tokens / _INTERVIEWED_TOKENS,
+                journal,
+            )
+        self._teaching = Teaching(rounds=rounds[2:])
+        self._unseen = {"rounds": rounds[:2], "lines": unseen}
         self._student = self._replay.objective(model, inputs.tokenizer / "tokenizer.json")
         size, tokens = self._student.vocabulary_size, inputs.new_tokens.tokens
         self._growth = Growth.plan(model.rows, size, tokens, 0)
@@ -122,22 +134,25 @@ class _Runner:
 
 
 def _measure(classroom: classrooms.Classroom, material: sources.Material) -> dict[str, float]:
-    def outputs(source: sources.Source, times: int = 1) -> list[Outputs]:
-        batches = islice(source(material, random.Random(0)), times * _BATCHES)
+    def outputs(source: sources.Source, count: int) -> list[Outputs]:
+        batches = islice(source(material, random.Random(0)), count)
         return [classroom.outputs(READING, each) for each in batches]
 
     def millinats(loss: Loss, batches: list[Outputs]) -> float:
         return 1000 * fmean(float(loss(each)) for each in batches)
 
+    torch.manual_seed(0)
     with patch.multiple(sources, **_UNSEEN):
-        echoes, requests = outputs(sources.echoes), outputs(sources.requests, 3)
-        fragments = outputs(sources.fragments, 4)
-    texts, readings = outputs(sources.texts), outputs(sources.readings)
+        echoes, requests = outputs(sources.echoes, 5), outputs(sources.requests, 6)
+        fragments = outputs(sources.fragments, 8)
+    texts, readings = outputs(sources.texts, 4), outputs(sources.readings, 6)
     whole, spelled, asked = torch.cat([_choices(each) for each in echoes]).sum(0).tolist()
     return {
         "reading KL": millinats(folded_kl, readings),
         "first token KL": millinats(folded_kl, requests),
         "text KL": millinats(folded_kl, texts),
+        "reply KL": millinats(folded_kl, outputs(sources.replies, 3)),
+        "old spelling": millinats(old_spelling, [replace(e, memory=deque()) for e in texts]),
         "broken characters": millinats(_breaking, fragments),
         "English loss": millinats(replay, texts * 2),
         "quoted %": 100 * (whole + spelled) / asked,

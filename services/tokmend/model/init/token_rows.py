@@ -15,9 +15,6 @@ from tokmend.model.init.piece_states import early_changes
 
 _MIX = (0.0, 0.49, 0.7, 0.42, 0.35, 0.28)
 """A row starts as this mix of its first, mean and last old pieces, and of their early changes."""
-_IDENTITY = 0.5
-"""A model quotes by finding the row that it read, and a mix of pieces is too like its parts. So
-each row also gets this much of a random vector with the covariance of real rows."""
 _MOST_LENGTH = 1.5
 """A row stays within this many times the length of its script's old rows."""
 _SHARED_RATE, _OWN_RATE = 0.008, 0.03
@@ -58,8 +55,8 @@ class TokenRows(nn.Module):
         self._model, self._pieces = model, pieces
         self.ids = torch.tensor(list(pieces.of), device=model.device)
         embedding, head = model.embedding.weight, model.head.weight
-        self._old = embedding[sorted(set(pieces.spell(list(pieces.of))))].float()
-        self._most_length = _MOST_LENGTH * float(self._old.norm(dim=1).mean())
+        old = embedding[sorted(set(pieces.spell(list(pieces.of))))].float()
+        self._most_length = _MOST_LENGTH * float(old.norm(dim=1).mean())
         self.inputs = MixedRows(embedding, pieces, _MIX, early_changes(model, pieces, start))
         self._guess = self.inputs().detach()
         self.outputs = MixedRows(head, pieces, (0.0,) * 3) if writes and not model.tied else None
@@ -87,16 +84,14 @@ class TokenRows(nn.Module):
 
     def guess(self, slots: Tensor) -> None:
         """Start these input rows afresh, from their pieces."""
-        spread = (self._old - self._old.mean(0)) / len(self._old) ** 0.5
-        identity = torch.randn(len(slots), len(spread)).to(spread) @ spread
-        self.inputs.start_from(self._guess[slots] + _IDENTITY * identity, slots)
+        self.inputs.start_from(self._guess[slots], slots)
 
     @torch.no_grad()
     def map_outputs(self, slots: Tensor) -> None:
         """Start these output rows from their input rows, by the map that fits the old ids best."""
         if self.outputs:
             model = self._model
-            every = model.rows // (_MAPPED_ROWS_A_DIMENSION * self._old.shape[1]) + 1
+            every = model.rows // (_MAPPED_ROWS_A_DIMENSION * model.head.weight.shape[1]) + 1
             inputs, outputs = (each[::every].float().cpu() for each in model.matrices)
             moments = inputs.T @ inputs
             moments += _RIDGE * moments.diagonal().mean() * torch.eye(len(moments))
