@@ -13,6 +13,7 @@ from tests.support.repairs import made_up_text
 from tests.support.tiny_models import ENGLISH, tiny_model
 from tokmend.model.data.vocabularies import Vocabularies
 from tokmend.model.search import harm
+from tokmend.model.search.size import largest_passing
 from tokmend.model.search.validation import Validation
 from tokmend.report.quality import TriedSize
 from tokmend.report.tokenizer import NewToken
@@ -65,6 +66,21 @@ def test_errors_are_laid_on_the_token_that_causes_them_and_not_on_its_neighbours
     assert found[1] > 5 * max(found[0], found[2]) > 0
 
 
+@pytest.mark.parametrize(("power", "most_tries"), [(1, 3), (0.1, 8), (0.6, 7), (2, 7), (30, 9)])
+@pytest.mark.parametrize("limit", [0.01, 0.052, 0.08, 0.15, 0.27, 0.9])
+def test_the_size_found_passes_and_is_near_the_largest_that_does(power, most_tries, limit):
+    savings, tried = [0.05 * 1.06**at for at in range(30)], []
+
+    def harm_at(at):
+        tried.append(at)
+        return (savings[at] / limit) ** power
+
+    found = largest_passing(savings, harm_at)
+    best = max((at for at, saving in enumerate(savings) if saving <= limit), default=0)
+    assert best - (1 if power >= 0.5 else 9) <= found <= best
+    assert found in tried and len(set(tried)) == len(tried) <= most_tries
+
+
 def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tokens_back(
     tmp_path, monkeypatch
 ):
@@ -74,7 +90,7 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
                 new_tokens=new_tokens,
                 saving=saving,
                 reading=None,
-                loss_change=0,
+                loss_change=0.014 * saving / most_saving,
                 passed=saving <= most_saving,
             )
 
@@ -92,8 +108,8 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
     first, vocab, weights = repair("first", 0.55)
     tried = first.initialization.distillation.tried
     best = max((size for size in tried if size.passed), key=lambda size: size.saving)
-    assert first.rebuild.new_tokens == best.new_tokens < tried[-1].new_tokens
-    assert 0.45 < best.saving <= 0.55
+    assert first.rebuild.new_tokens == best.new_tokens
+    assert 0.5 < best.saving <= 0.55
     assert first.initialization.parameters_after == sum(map(torch.numel, weights.values()))
     second, larger, _ = repair("second", 0.7, resume=tmp_path / "first")
     assert larger.items() > vocab.items()

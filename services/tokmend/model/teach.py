@@ -1,12 +1,11 @@
 """What the original teaches in the initialize stage: the new rows, and which tokens stay.
 
 Rows are trained for every candidate. The tokens are then put in the order of their saving for their
-harm, and a bisection finds the largest vocabulary that passes on the validation split.
+harm, and a search finds the largest vocabulary that passes on the validation split.
 """
 
 import math
 import random
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -30,6 +29,7 @@ from tokmend.model.inputs import CutBack, ModelInputs
 from tokmend.model.journal import Journal
 from tokmend.model.recipes import RECIPES
 from tokmend.model.search.harm import measure_harm
+from tokmend.model.search.size import largest_passing
 from tokmend.model.search.validation import Validation
 from tokmend.model.train.classroom import Classroom, int8_layers
 from tokmend.model.train.school import School
@@ -77,7 +77,7 @@ def teach(
     if cut_back and vocabularies.has_choice and inputs.texts.real_text and compute.seconds:
         progress("measuring the original", 0.02)
         prompts = min(max(round(compute.tokens / _TOKENS_A_PROMPT), _LEAST_PROMPTS), _MOST_PROMPTS)
-        validation = Validation(inputs, original, chat, unseen, prompts, journal)
+        validation = Validation(inputs, original, chat, unseen, prompts, int8, journal)
     # Each size that the search tries takes about a third of what the original's measures took.
     reserved = journal.seconds + (validation.seconds if validation else 0)
     compute = compute.less(journal.keep("reserved", float, lambda: reserved))
@@ -176,11 +176,12 @@ def _search(
         student = vocabularies.without(size.dropped)
         return validation.measure(student, len(names) - len(size.dropped), size.saving)
 
-    def fails(size: Size) -> bool:
+    def harm_at(at: int) -> float:
+        size = sizes[at]
         tried.append(journal.keep(f"size-{len(size.dropped)}", TriedSize, lambda: measure(size)))
-        return not tried[-1].passed
+        return validation.harm(tried[-1].reading, tried[-1].loss_change)
 
-    return sizes[max(bisect_left(sizes, True, key=fails) - 1, 0)], tried
+    return sizes[largest_passing([size.saving for size in sizes], harm_at)], tried
 
 
 def _nearest(sizes: Sequence[Size], saving: float) -> Size:

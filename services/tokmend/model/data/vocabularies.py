@@ -12,7 +12,7 @@ from tokmend.model.data.objective import Objective
 from tokmend.model.inputs import ModelInputs
 from tokmend.report.quality import LEAST_SAVING
 
-_STEP = 1.13
+_STEP = 1.06
 """Each size saves this many times what the one before it does."""
 _IMPOSSIBLE_SCORE = -1e6
 

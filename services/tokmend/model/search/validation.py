@@ -9,6 +9,7 @@ from statistics import fmean
 
 import regex
 
+from tokmend.model.checkpoint.quantize import Int8Layers
 from tokmend.model.data import passages
 from tokmend.model.data.chat import Chat, Reply
 from tokmend.model.data.conversations import sentences
@@ -24,10 +25,10 @@ from tokmend.report.quality import TriedSize
 _READ, _OPENING = "Render the following in English.", "Rendered in English:\n\n"
 _SENTENCE_BYTES, _ANSWER_BYTES = 130, 80
 _SCORED_BYTES_A_PROMPT = 60
-_READING_AIM, _LOSS_AIM = 0.75, 1.4
+_READING_AIM, _LOSS_AIM = 0.85, 1.4
 """A size may lose these shares of the margins, so that the verdict's own sample seldom disagrees.
 
-The training after the search wins back up to half of the bits per byte, and little of the reading.
+The training after the search wins back up to half of the bits per byte, and a point of the reading.
 """
 
 
@@ -39,9 +40,14 @@ class Validation:
         chat: Chat | None,
         lines: Sequence[str],
         prompts: int,
+        int8: Int8Layers,
         journal: Journal,
     ) -> None:
-        """Measure the original, which must not have grown yet."""
+        """Measure the original, which must not have grown yet.
+
+        It only writes in `int8`, whose rounding costs a student more reading than it does its
+        teacher.
+        """
         began = time.monotonic()
         self._inputs, target = inputs, regex.compile(inputs.target_pattern)
         most = min(_SENTENCE_BYTES, original.model.context_tokens // 4)
@@ -57,7 +63,8 @@ class Validation:
             ]
             rendered = [render(chat, prompt) for prompt in self._prompts]
             ask = partial(chat.replies, original, rendered, [_ANSWER_BYTES] * len(rendered))
-            self._replies = journal.keep("replies", list[Reply], ask)
+            with int8.enabled(with_head=True):
+                self._replies = journal.keep("replies", list[Reply], ask)
             reading = Reading(chat, original, target)
 
             def read() -> tuple[float, list[float]]:
@@ -70,16 +77,23 @@ class Validation:
         self.seconds = time.monotonic() - began
 
     def measure(self, student: Objective, new_tokens: int, saving: float) -> TriedSize:
-        margins, kept = self._inputs.margins, None
+        kept = None
         bits = sum(score(student, self._texts, self._inputs.new_tokens.tokens).bits)
         change = bits / max(self._bits, 1e-9) - 1
         if self._reading:
             kept = fmean(self._reading(student, self._prompts, self._replies)) / self._read
-        reads = kept is None or kept >= 1 - _READING_AIM * margins.skill
         return TriedSize(
             new_tokens=new_tokens,
             saving=saving,
             reading=kept,
             loss_change=change,
-            passed=reads and change <= _LOSS_AIM * margins.target,
+            passed=self.harm(kept, change) <= 1,
+        )
+
+    def harm(self, reading: float | None, loss_change: float) -> float:
+        """Give the larger of the two losses, as a share of what it may be."""
+        margins, lost = self._inputs.margins, 0 if reading is None else 1 - reading
+        return max(
+            lost / max(_READING_AIM * margins.skill, 1e-9),
+            loss_change / max(_LOSS_AIM * margins.target, 1e-9),
         )
