@@ -104,6 +104,13 @@ def test_a_search_in_which_nothing_passed_says_so_with_the_budget_to_try():
     assert not opening(searched(True, False, verdict="worse")).warnings
 
 
+@pytest.mark.parametrize(("seconds", "budget"), [(183, None), (300, 1200)])
+def test_a_budget_that_setting_up_overran_is_not_advised_again(seconds, budget):
+    run = trained(seconds=seconds, steps=1)
+    found = opening(searched(verdict="worse", request={"new_tokens": 5000}, calibration=run))
+    assert found.changes.get("budget_seconds") == budget
+
+
 def test_a_size_that_was_asked_for_and_failed_is_left_to_the_search():
     found = opening(searched(verdict="worse", request={"new_tokens": 5000}))
     assert build_request(parsed(found.command)).new_tokens is None

@@ -24,6 +24,8 @@ _REDO = (
 _TOP_UP_SECONDS = 600
 _LONGER = 4
 """A run that needs more training is offered this many times what it had."""
+_OVERRUN = 1.2
+"""A run that took this many times its budget spent it on setting up."""
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,8 @@ def _remedy(report: Report) -> tuple[str, dict[str, object]] | None:
     if run and not run.steps:
         return "Repair it with time to train:", longer
     if run and report.verdict == "worse" and report.request.new_tokens and _has_teacher(report):
-        return "Let it find the largest vocabulary that passes:", {"new_tokens": None}
+        time = longer if run.seconds > _OVERRUN * run.budget_seconds else {}
+        return "Let it find the largest vocabulary that passes:", {"new_tokens": None} | time
     if run and (report.verdict == "worse" or teaching.no_size_passed(report)):
         return "Train it for longer:", longer
     if report.request.apply and report.verdict == "worse" and not report.adapter:
