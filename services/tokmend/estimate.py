@@ -12,7 +12,7 @@ from tokmend.request import JobRequest
 _DEFAULT_SECONDS_PER_PARAMETER = {"cpu": 180 / 135e6, "mps": 120 / 135e6, "cuda": 3600 / 8e9}
 _LEAST_DEFAULT_SECONDS, _MOST_DEFAULT_SECONDS = 120, 4 * 3600
 _SETUP_TOKENS = {True: 35_000, False: 25_000}
-_JUDGING_TOKENS = {True: 180_000, False: 90_000}
+_JUDGING_TOKENS = {True: 105_000, False: 90_000}
 """A chat model's work, and another's, takes as long as reading so many tokens on a CPU."""
 _GPU_WORK = 100
 """A GPU judges on more text, and writes at a small share of the speed at which it reads."""
