@@ -25,8 +25,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 demo: setup
 	@$(VENV)/bin/python tools/demo.py --model "$$MODEL" --script "$$SCRIPT" --corpus "$$CORPUS"
 
+# The daemon's tests mostly wait, so three workers keep two cores busy.
 test: setup $(VENV)/transformers-4.57
-	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile \
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses 3 --dist loadfile \
 		--no-loadscope-reorder $(ARGS)
 
 quick: setup

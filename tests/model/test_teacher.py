@@ -29,15 +29,19 @@ from tokmend.model.device import best_device
 from tokmend.model.evaluate.score import score
 from tokmend.model.init.piece_states import early_changes
 from tokmend.model.initialize import initialize
+from tokmend.model.losses.copy import copy
 from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.old_spelling import old_spelling
+from tokmend.model.losses.replay import replay
 from tokmend.model.losses.state_matching import state_matching
 from tokmend.model.losses.whole_characters import whole_characters
-from tokmend.model.recipes import READING, WINDOWS
+from tokmend.model.recipes import READING, WINDOWS, Lesson
 from tokmend.model.search.harm import measure_harm
-from tokmend.model.train.budget import TrainState
+from tokmend.model.train.budget import Budget, TrainState
 from tokmend.model.train.distributed import World
+from tokmend.model.train.loop import train
 from tokmend.model.train.row_trainer import RowTrainer
+from tokmend.progress import silent
 from tokmend.report.tokenizer import NewToken
 from tokmend.tokenizer.format.pieces import continuing_ids
 
@@ -224,6 +228,18 @@ def test_training_brings_the_student_near_the_teacher(speaker, taught, tmp_path,
     start, trained = (stages.train(steps, name=str(steps)) for steps in (0, 60))
     before, after = (score(each.objective, held_out, tokens) for each in (start, trained))
     assert after.bits_per_byte < 0.9 * before.bits_per_byte
+
+
+def test_without_its_replay_new_ids_take_probability_from_english(taught):
+    def cost(losses):
+        torch.manual_seed(0)
+        classroom = classroom_of(taught)
+        lessons = [Lesson(sources.echoes, losses)]
+        trainer = RowTrainer(classroom, lessons, [classroom.material], TAUGHT, World())
+        train(trainer, Budget("steps", 60), TrainState(), None, 0, silent)
+        return replay(classroom.outputs(READING, [example_of(classroom, ENGLISH[0])])).item()
+
+    assert cost(((copy, 0.1), (replay, 2.0))) < cost(((copy, 0.1),)) / 2
 
 
 def test_running_out_of_memory_splits_a_step_and_then_says_so(taught, monkeypatch):

@@ -33,6 +33,8 @@ _LOADERS = {
     "encoder-decoder": "AutoModelForSeq2SeqLM",
     "embedding": "AutoModel",
 }
+_SMALL_PARAMETERS = 10_000_000
+"""Such a model loads faster than garbage is collected, and needs no room made for it."""
 
 
 class _Reached(Exception):
@@ -55,7 +57,8 @@ class LanguageModel:
     def load(cls, folder: Path, device: torch.device, kind: Kind | None = None) -> Self:
         """By default the folder's own files tell the kind."""
         stored = StoredCheckpoint.read(folder)
-        release_memory(device)  # An earlier stage can leave its model in a cycle.
+        if stored.parameters > _SMALL_PARAMETERS:
+            release_memory(device)  # An earlier stage can leave its model in a cycle.
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         with refusing(f"transformers cannot load {folder}", "give a model that it loads"):
