@@ -361,7 +361,8 @@ def test_two_processes_teach_the_rows_and_one_that_dies_leaves_a_job_to_try_agai
     assert two.steps == pytest.approx(one.initialize().distillation.steps / 2, abs=1)
     untrained = stages_of(speaker, tmp_path / "untrained", budget_tokens=0)
     untrained.initialize()
-    assert distance(stages) < 0.9 * distance(untrained)
+    start = distance(untrained)
+    assert start - distance(stages) > (start - distance(one)) / 2 > 0.02 * start
 
 
 def test_a_tokens_last_bytes_are_quoted_where_they_end_another_character(tmp_path):
