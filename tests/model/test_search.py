@@ -110,6 +110,7 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
     best = max((size for size in tried if size.passed), key=lambda size: size.saving)
     assert first.rebuild.new_tokens == best.new_tokens
     assert 0.5 < best.saving <= 0.55
+    assert first.initialization.distillation.tokens_dropped > 0
     assert first.initialization.parameters_after == sum(map(torch.numel, weights.values()))
     second, larger, _ = repair("second", 0.7, resume=tmp_path / "first")
     assert larger.items() > vocab.items()

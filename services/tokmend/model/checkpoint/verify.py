@@ -35,7 +35,7 @@ def check_weights(folder: Path, base: Path, trained: LogitsFingerprint | None) -
     fault = loaded_fault(model)
     if fault is None and trained and not matches(trained, probe(model)):
         fault = "the logits differ from those of the model that the report describes"
-    if fault is None and trained and trained.weights not in (None, model.stored.digest()):
+    if fault is None and trained and trained.weights and trained.weights != model.stored.digest():
         fault = "the weights differ from those of the model that the report describes"
     return promise(fault, _KEPT if trained else _UNCOMPARED)
 

@@ -3,7 +3,6 @@
 import random
 import time
 from collections.abc import Sequence
-from functools import partial
 from itertools import islice
 from statistics import fmean
 
@@ -62,9 +61,12 @@ class Validation:
                 for text in texts[:prompts]
             ]
             rendered = [render(chat, prompt) for prompt in self._prompts]
-            ask = partial(chat.replies, original, rendered, [_ANSWER_BYTES] * len(rendered))
-            with int8.enabled(with_head=True):
-                self._replies = journal.keep("replies", list[Reply], ask)
+
+            def ask() -> list[Reply]:
+                with int8.enabled(with_head=True):
+                    return chat.replies(original, rendered, [_ANSWER_BYTES] * len(rendered))
+
+            self._replies = journal.keep("replies", list[Reply], ask)
             reading = Reading(chat, original, target)
 
             def read() -> tuple[float, list[float]]:
