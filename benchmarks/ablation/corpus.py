@@ -39,6 +39,7 @@ PARTS: dict[str, Callable[[], AbstractContextManager]] = {
     "lora": _setting(rank=0),
     "trigram-labels": _setting(ngram_weight=0.0),
     "protected-directions": _setting(protected_directions=0),
+    "sink-penalty": _setting(sink_weight=0.0),
     "replay": _setting(replay_weight=0.0),
     "int8": _setting(int8=False),
 }

@@ -14,7 +14,6 @@ from itertools import islice
 from statistics import fmean
 from unittest.mock import patch
 
-import regex
 import torch
 
 from benchmarks.quality.jobs import Job
@@ -22,7 +21,7 @@ from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.data import sources
 from tokmend.model.data.chat import Chat
-from tokmend.model.data.conversations import Interview, Teaching, Wording, sentences
+from tokmend.model.data.conversations import Teaching, Wording, sentences
 from tokmend.model.data.dataset import split_lines
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
@@ -35,15 +34,18 @@ from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss, Outputs
 from tokmend.model.losses.replay import replay
 from tokmend.model.recipes import READING, RECIPES, Lesson
+from tokmend.model.teach import interview
 from tokmend.model.train import classroom as classrooms
 from tokmend.model.train.budget import Budget, TrainState
 from tokmend.model.train.distributed import World
 from tokmend.model.train.loop import train
 from tokmend.model.train.row_trainer import RowTrainer
 from tokmend.progress import silent
+from tokmend.source.chat_template import Message
 
 JOB, SECONDS = Job("ko", "ibm-granite/granite-4.0-350m", 1800, new_tokens=400), 130
 _WARM_UP, _INTERVIEWED_TOKENS = 0.2, 22_000
+_SYSTEM = {"role": "system", "content": "You answer the customers of a shop. Be brief and kind."}
 _UNSEEN = {
     "ECHOES": (Wording("Write down what you hear: {text}", "I heard: "),),
     "REQUESTS": (
@@ -99,16 +101,11 @@ class _Runner:
         self._replay = journal.keep("replay", Replay, gather).model_copy(update={"turn_end": None})
         self._inputs, original = inputs, self._replay.objective(model, inputs.old_tokenizer)
         self._int8 = classrooms.int8_layers(inputs, original)
-        lines, unseen = split_lines(inputs.texts)
-        chat, target = Chat.find(inputs.tokenizer, original), regex.compile(inputs.target_pattern)
-        with self._int8.enabled(with_head=True):
-            rounds, _ = Interview(chat, original, "Korean", target).rounds(
-                sentences(lines, model.preset.row_tokens, random.Random(0)),
-                lambda tokens: tokens / _INTERVIEWED_TOKENS,
-                journal,
-            )
-        self._teaching = Teaching(rounds=rounds[2:])
-        self._unseen = {"rounds": rounds[:2], "lines": unseen}
+        chat, meter = Chat.find(inputs.tokenizer, original), lambda n: n / _INTERVIEWED_TOKENS
+        rounds = interview(inputs, original, chat, meter, self._int8, journal)[0].rounds
+        self._teaching, (lines, unseen) = Teaching(rounds=rounds[2:]), split_lines(inputs.texts)
+        self._logs = _chats(lines)
+        self._unseen = {"rounds": rounds[:2], "lines": unseen, "logs": _chats(unseen)}
         self._student = self._replay.objective(model, inputs.tokenizer / "tokenizer.json")
         size, tokens = self._student.vocabulary_size, inputs.new_tokens.tokens
         self._growth = Growth.plan(model.rows, size, tokens, 0)
@@ -119,18 +116,24 @@ class _Runner:
         given = self._student, self._growth, self._replay, self._teaching, self._int8
         classroom = classrooms.Classroom(self._inputs, *given)
         classroom.rows.guess(torch.arange(len(self._growth.tokens)))
-        recipe, steps = classroom.recipe, 0
+        recipe, material, steps = classroom.recipe, replace(classroom.material, logs=self._logs), 0
         warm_up = _WARM_UP * seconds * bool(recipe.warm_up)
         for lessons, time in ((recipe.warm_up, warm_up), (recipe.lessons, seconds - warm_up)):
-            trainer = RowTrainer(
-                classroom, lessons, [classroom.material], self._inputs.config, World()
-            )
+            trainer = RowTrainer(classroom, lessons, [material], self._inputs.config, World())
             steps += train(trainer, Budget("time", time), TrainState(), None, seed, silent).steps
         with self._int8.enabled():
             return {
                 "steps": steps,
                 **_measure(classroom, replace(classroom.material, **self._unseen)),
             }
+
+
+def _chats(lines: list[str]) -> list[list[Message]]:
+    """These stand in for a user's log. Their turns are sentences of the corpus."""
+    texts, roles = sentences(lines, 128, random.Random(0)), ("user", "assistant") * 2
+    return [
+        [_SYSTEM, *({"role": role, "content": next(texts)} for role in roles)] for _ in range(200)
+    ]
 
 
 def _measure(classroom: classrooms.Classroom, material: sources.Material) -> dict[str, float]:
@@ -152,6 +155,7 @@ def _measure(classroom: classrooms.Classroom, material: sources.Material) -> dic
         "first token KL": millinats(folded_kl, requests),
         "text KL": millinats(folded_kl, texts),
         "reply KL": millinats(folded_kl, outputs(sources.replies, 3)),
+        "log KL": millinats(folded_kl, outputs(sources.logs, 4)),
         "old spelling": millinats(old_spelling, [replace(e, memory=deque()) for e in texts]),
         "broken characters": millinats(_breaking, fragments),
         "English loss": millinats(replay, texts * 2),

@@ -12,11 +12,11 @@ from tokmend.model.data.objective import Objective
 from tokmend.model.device import best_device
 
 
-def speaking_model(parent):
-    """This model spells the language well, letter by letter."""
+def speaking_model(parent, *, in_bytes=False):
+    """This model spells the language well, letter by letter or byte by byte."""
     letters = tiny_tokenizer(parent / "letters", "qwen2")
     tokenizer = Tokenizer.from_file(str(letters / "tokenizer.json"))
-    tokenizer.add_tokens(sorted(set("".join(WORDS))))
+    tokenizer.add_tokens([] if in_bytes else sorted(set("".join(WORDS))))
     tokenizer.save(str(letters / "tokenizer.json"))
     folder = tiny_model(parent / "model", "llama", letters)
     model = LanguageModel.load(folder, best_device())

@@ -17,7 +17,7 @@ from torch import Tensor
 from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.checkpoint.quantize import Int8Layers
-from tokmend.model.compute import Compute
+from tokmend.model.compute import Compute, Meter
 from tokmend.model.data.chat import Chat
 from tokmend.model.data.conversations import Interview, Teaching, sentences
 from tokmend.model.data.dataset import split_lines
@@ -82,7 +82,7 @@ def teach(
     reserved = journal.seconds + (validation.seconds if validation else 0)
     compute = compute.less(journal.keep("reserved", float, lambda: reserved))
     progress("asking the original", 0.05)
-    teaching, asked = _interview(inputs, original, chat, compute, int8, journal)
+    teaching, asked = interview(inputs, original, chat, compute.meter(_INTERVIEW), int8, journal)
 
     # In read mode only a head of its own keeps every runtime from writing a new token.
     recipe, rows_before, tied = RECIPES[inputs.mode], model.rows, model.tied
@@ -127,22 +127,23 @@ def teach(
     return Taught(inputs, growth, rows, teaching, report, tied and not model.tied)
 
 
-def _interview(
+def interview(
     inputs: ModelInputs,
     original: Objective,
     chat: Chat | None,
-    compute: Compute,
+    meter: Meter,
     int8: Int8Layers,
     journal: Journal,
 ) -> tuple[Teaching, int]:
+    """Also give the number of tokens that it took."""
     if not (chat and inputs.texts.real_text):
         return Teaching(), 0
     language = inputs.language or "the language of this text"
-    interview = Interview(chat, original, language, regex.compile(inputs.target_pattern))
+    asking = Interview(chat, original, language, regex.compile(inputs.target_pattern))
     size, rng = inputs.config.sized(original.model.preset).row_tokens, random.Random(inputs.seed)
     texts = sentences(split_lines(inputs.texts)[0], size, rng)
     with int8.enabled(with_head=True):
-        rounds, tokens = interview.rounds(texts, compute.meter(_INTERVIEW), journal)
+        rounds, tokens = asking.rounds(texts, meter, journal)
     return Teaching(rounds=rounds), tokens
 
 
