@@ -149,7 +149,7 @@ def test_a_second_vocabulary_size_is_refused_before_training(tmp_path):
         vocab_size_per_layer_input=406,
         **sizes,
     )
-    with pytest.raises(InputError, match="fails on a new id"):
+    with pytest.raises(InputError, match=r"fails on a new id.*second embedding, of only 406"):
         rehearse(source, model_inputs(tmp_path, source).new_tokens.tokens, tmp_path)
 
 

@@ -3,9 +3,11 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from tokmend.errors import InputError
 from tokmend.model.checkpoint.grow import Growth, grow
@@ -78,7 +80,7 @@ def _try_cache(model: LanguageModel, ids: Tensor) -> None:
 def _meaning_fault(
     model: LanguageModel, old_ids: Tensor, before: Tensor, twin: NewToken
 ) -> str | None:
-    with refusing("this model fails on a new id"):
+    with refusing("this model fails on a new id"), _CheckedLookups():
         after = logits_of(model, old_ids)
         with_twin = logits_of(model, old_ids.where(old_ids != twin.old_ids[0], twin.id))
     kept = torch.arange(before.shape[-1])
@@ -90,6 +92,15 @@ def _meaning_fault(
     if differ(after, with_twin):
         return "the meaning of an id depends on its position in the vocabulary"
     return None
+
+
+class _CheckedLookups(TorchFunctionMode):
+    """On CUDA, an id that is out of range would leave the whole process unable to use the GPU."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.nn.functional.embedding and (args[0] >= len(args[1])).any():
+            raise IndexError(f"it has a second embedding, of only {len(args[1]):,} rows")
+        return func(*args, **kwargs or {})
 
 
 def _refusal(cause: str) -> InputError:
