@@ -9,6 +9,7 @@ from tokmend.model.data import sources
 from tokmend.model.data.sources import Source
 from tokmend.model.losses.copy import copy
 from tokmend.model.losses.folded_kl import folded_kl
+from tokmend.model.losses.hard_labels import hard_labels
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss
 from tokmend.model.losses.replay import replay
@@ -37,13 +38,14 @@ class RowRecipe:
 
 
 _MATCHING, _ENGLISH = (state_matching, 1.0), (replay, 2.0)
-_DISTILLING = ((folded_kl, 0.2), (old_spelling, 0.4), _MATCHING, _ENGLISH)
+_KEEPING = ((old_spelling, 0.4), _MATCHING, _ENGLISH)
+_DISTILLING = ((folded_kl, 0.2), *_KEEPING)
 _QUOTING = ((copy, 0.1), (whole_characters, 0.2), _ENGLISH)
 WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28)
 READING = Lesson(sources.readings, _DISTILLING)
 _ROUND = (
     READING,
-    Lesson(sources.texts, _DISTILLING),
+    Lesson(sources.texts, ((hard_labels, 0.2), *_KEEPING)),
     Lesson(sources.echoes, _QUOTING),
 )
 _LESSONS = (

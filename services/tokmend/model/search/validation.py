@@ -9,7 +9,6 @@ from statistics import fmean
 import regex
 
 from tokmend.model.checkpoint.quantize import Int8Layers
-from tokmend.model.data import passages
 from tokmend.model.data.chat import Chat, Reply
 from tokmend.model.data.conversations import sentences
 from tokmend.model.data.objective import Objective
@@ -23,11 +22,10 @@ from tokmend.report.quality import TriedSize
 
 _READ, _OPENING = "Render the following in English.", "Rendered in English:\n\n"
 _SENTENCE_BYTES, _ANSWER_BYTES = 130, 80
-_SCORED_BYTES_A_PROMPT = 60
-_READING_AIM, _LOSS_AIM = 0.85, 1.4
+_READING_AIM, _LOSS_AIM = 0.85, 0.5
 """A size may lose these shares of the margins, so that the verdict's own sample seldom disagrees.
 
-The training after the search wins back up to half of the bits per byte, and a point of the reading.
+Chance alone moves the bits per byte of either sample by about half of their margin.
 """
 
 
@@ -52,13 +50,13 @@ class Validation:
         most = min(_SENTENCE_BYTES, original.model.context_tokens // 4)
         drawn = islice(sentences(lines, most, random.Random(0)), 20 * prompts)
         texts = sorted(dict.fromkeys(drawn), key=lambda text: len(text.encode()) < most / 2)
-        self._texts = passages.spread(texts[:prompts], _SCORED_BYTES_A_PROMPT * prompts)
+        self._texts = texts[:prompts]
         self._bits = journal.keep("bits", float, lambda: sum(score(original, self._texts).bits))
         self._reading, self._read = None, 0.0
         if chat:
             self._prompts = [
                 Prompt(f"{_READ}\n\n{text}", _ANSWER_BYTES, opening=_OPENING)
-                for text in texts[:prompts]
+                for text in self._texts
             ]
             rendered = [render(chat, prompt) for prompt in self._prompts]
 
