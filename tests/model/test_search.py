@@ -15,7 +15,7 @@ from tokmend.model.data.vocabularies import Vocabularies
 from tokmend.model.search import harm
 from tokmend.model.search.size import largest_passing
 from tokmend.model.search.validation import Validation
-from tokmend.report.quality import TriedSize
+from tokmend.report.quality import Margins, TriedSize
 from tokmend.report.tokenizer import NewToken
 
 MERGES = [("a", "b"), ("c", "d"), ("ab", "e"), ("f", "g")]
@@ -81,6 +81,14 @@ def test_the_size_found_passes_and_is_near_the_largest_that_does(power, most_tri
     assert found in tried and len(set(tried)) == len(tried) <= most_tries
 
 
+def test_the_search_aims_inside_each_margin_of_the_verdict():
+    margins = Margins()
+    validation = SimpleNamespace(_inputs=SimpleNamespace(margins=margins))
+    assert Validation.harm(validation, 1 - 0.9 * margins.skill, 0) > 1
+    assert Validation.harm(validation, None, 0.9 * margins.target) > 1
+    assert Validation.harm(validation, 1 - 0.4 * margins.skill, 0.4 * margins.target) < 1
+
+
 def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tokens_back(
     tmp_path, monkeypatch
 ):
@@ -90,7 +98,7 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
                 new_tokens=new_tokens,
                 saving=saving,
                 reading=None,
-                loss_change=0.014 * saving / most_saving,
+                loss_change=0.0085 * saving / most_saving,
                 passed=saving <= most_saving,
             )
 

@@ -31,6 +31,7 @@ from tokmend.model.init.piece_states import early_changes
 from tokmend.model.initialize import initialize
 from tokmend.model.losses.copy import copy
 from tokmend.model.losses.folded_kl import folded_kl
+from tokmend.model.losses.hard_labels import hard_labels
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.replay import replay
 from tokmend.model.losses.state_matching import state_matching
@@ -188,6 +189,18 @@ def test_only_the_new_token_that_comes_next_is_folded_into_its_first_piece(taugh
     assert kl(right)[0] == pytest.approx(0, abs=1e-6)
     found, share = kl(wrong)
     assert found == pytest.approx(2 * share * math.log(2), rel=1e-3)
+
+
+@pytest.mark.parametrize("whole", [0.0, 0.1, 0.4])
+def test_hard_labels_favour_neither_a_new_token_nor_its_first_piece(taught, whole):
+    classroom = classroom_of(taught)
+    [right], [wrong] = (classroom.student.encode(word) for word in WORDS[:2])
+    outputs = classroom.outputs(READING, [Example(classroom.student.prefix, [right])])
+    ids = torch.tensor([right, classroom.pieces.of[right][0], wrong])
+    probs = torch.zeros_like(outputs.logprobs)
+    probs[0, outputs.softmax.column(ids)[:, 0]] = torch.tensor([whole, 0.4 - whole, 0.6])
+    vars(outputs)["logprobs"] = probs.clamp(min=1e-12).log()
+    assert hard_labels(outputs).item() == pytest.approx(-math.log(0.4))
 
 
 def test_the_teacher_stays_the_original_while_the_student_changes(taught):

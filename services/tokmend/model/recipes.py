@@ -43,17 +43,18 @@ _DISTILLING = ((folded_kl, 0.2), *_KEEPING)
 _QUOTING = ((copy, 0.1), (whole_characters, 0.2), _ENGLISH)
 WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28)
 READING = Lesson(sources.readings, _DISTILLING)
-_ROUND = (
-    READING,
-    Lesson(sources.texts, ((hard_labels, 0.2), *_KEEPING)),
-    Lesson(sources.echoes, _QUOTING),
-)
+TEXT = Lesson(sources.texts, ((hard_labels, 0.2), *_KEEPING))
 _LESSONS = (
-    *_ROUND,
+    READING,
+    TEXT,
+    Lesson(sources.echoes, _QUOTING),
+    TEXT,
     Lesson(sources.replies, _DISTILLING),
-    *_ROUND,
-    Lesson(sources.requests, _DISTILLING),
+    READING,
+    TEXT,
     Lesson(sources.fragments, _QUOTING),
+    TEXT,
+    Lesson(sources.requests, _DISTILLING),
     Lesson(sources.logs, _DISTILLING),
 )
 

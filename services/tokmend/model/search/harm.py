@@ -1,7 +1,8 @@
-"""What each use of a new token costs the model in reading.
+"""What each use of a new token costs the model in reading, and in predicting the language.
 
-That is how far it moves the states that follow it, times how much an answer depends on its row. An
-ending can be badly matched and cost nothing, where a syllable in a thousand words costs much.
+That is how far it moves the states that follow it, times how much an answer and the next tokens
+depend on its row. An ending can be badly matched and cost nothing, where a syllable in a thousand
+words costs much.
 """
 
 import random
@@ -16,7 +17,7 @@ from tokmend.model.data.sources import Material
 from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.outputs import Outputs
 from tokmend.model.losses.state_matching import mismatch
-from tokmend.model.recipes import READING, WINDOWS, Lesson
+from tokmend.model.recipes import READING, TEXT, WINDOWS, Lesson
 from tokmend.model.train.classroom import Classroom
 
 _HALF_DEEP = replace(WINDOWS, depth=0.5)
@@ -24,7 +25,8 @@ _BLAME = (0.3, 1.0, 0.6, 0.4, 0.3)
 """A position's error is laid on the token there, and on those before it, in these proportions."""
 _PRIOR_USES, _LEAST_ERROR = 3, 0.15
 """A token that was seldom seen is taken to be usual, and none has under this share of that."""
-_WINDOWS_SHARE = 0.45
+_WINDOWS_END, _READINGS_END = 0.36, 0.7
+"""These are shares of the time, and texts have the rest."""
 _ITERATIONS = 200
 
 
@@ -43,8 +45,9 @@ def measure_harm(classroom: Classroom, material: Material, meter: Meter, seed: i
 
     count = len(classroom.pieces.of)
     with classroom.quantized():
-        errors = _errors(outputs(_HALF_DEEP, _WINDOWS_SHARE), count)
-        return errors * _sensitivities(outputs(READING, 1), count)
+        errors = _errors(outputs(_HALF_DEEP, _WINDOWS_END), count)
+        in_reading = _sensitivities(outputs(READING, _READINGS_END), count)
+        return errors * (in_reading + _sensitivities(outputs(TEXT, 1), count))
 
 
 @torch.no_grad()
@@ -76,7 +79,7 @@ def _errors(batches: Iterator[Outputs], count: int) -> Tensor:
 
 @torch.enable_grad()
 def _sensitivities(batches: Iterator[Outputs], count: int) -> Tensor:
-    """Give the length of the gradient of the answers' KL for one use of each input row."""
+    """Give the length of the gradient of KL for one use of each input row."""
     sums, seen = torch.zeros(count), torch.zeros(count)
     for each in batches:
         rows = each.input_rows.detach().requires_grad_()

@@ -22,11 +22,8 @@ from tokmend.report.quality import TriedSize
 
 _READ, _OPENING = "Render the following in English.", "Rendered in English:\n\n"
 _SENTENCE_BYTES, _ANSWER_BYTES = 130, 80
-_READING_AIM, _LOSS_AIM = 0.85, 0.5
-"""A size may lose these shares of the margins, so that the verdict's own sample seldom disagrees.
-
-Chance alone moves the bits per byte of either sample by about half of their margin.
-"""
+_AIM = 0.85
+"""A size may lose this share of a margin, so that the verdict's own sample seldom disagrees."""
 
 
 class Validation:
@@ -93,7 +90,4 @@ class Validation:
     def harm(self, reading: float | None, loss_change: float) -> float:
         """Give the larger of the two losses, as a share of what it may be."""
         margins, lost = self._inputs.margins, 0 if reading is None else 1 - reading
-        return max(
-            lost / max(_READING_AIM * margins.skill, 1e-9),
-            loss_change / max(_LOSS_AIM * margins.target, 1e-9),
-        )
+        return max(lost / max(margins.skill, 1e-9), loss_change / max(margins.target, 1e-9)) / _AIM
