@@ -30,6 +30,7 @@ from tokmend.model.init import token_rows
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.journal import Journal
 from tokmend.model.losses.folded_kl import folded_kl
+from tokmend.model.losses.hard_labels import hard_labels
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss, Outputs
 from tokmend.model.losses.replay import replay
@@ -154,6 +155,7 @@ def _measure(classroom: classrooms.Classroom, material: sources.Material) -> dic
         "reading KL": millinats(folded_kl, readings),
         "first token KL": millinats(folded_kl, requests),
         "text KL": millinats(folded_kl, texts),
+        "text cross-entropy": millinats(hard_labels, texts),
         "reply KL": millinats(folded_kl, outputs(sources.replies, 3)),
         "log KL": millinats(folded_kl, outputs(sources.logs, 4)),
         "old spelling": millinats(old_spelling, [replace(e, memory=deque()) for e in texts]),
