@@ -82,7 +82,7 @@ def test_the_size_found_passes_and_is_near_the_largest_that_does(power, most_tri
 
 
 def test_the_search_aims_inside_each_margin_of_the_verdict():
-    margins = Margins()
+    margins = Margins(target=0.01, regression=0.01, generation=0.1, skill=0.1)
     validation = SimpleNamespace(_inputs=SimpleNamespace(margins=margins))
     assert Validation.harm(validation, 1 - 0.9 * margins.skill, 0) > 1
     assert Validation.harm(validation, None, 0.9 * margins.target) > 1
