@@ -1,4 +1,4 @@
-"""Cross-entropy on the text itself, beside the teacher's soft labels (Hinton et al., 2015).
+"""Cross-entropy on the text itself, the hard labels of Hinton et al. (2015).
 
 No row is read quite as its pieces were, so KL alone always leaves the student behind its teacher.
 """
@@ -10,6 +10,4 @@ from tokmend.model.losses.outputs import Outputs
 
 def hard_labels(outputs: Outputs) -> Tensor:
     """A new token and its first piece count alike, so this favours neither spelling."""
-    softmax = outputs.softmax
-    first = softmax.column(softmax.first_pieces[outputs.batch.whole])
-    return -outputs.folded_logprobs.gather(1, first).mean()
+    return -outputs.folded_logprobs.gather(1, outputs.folded_labels).mean()

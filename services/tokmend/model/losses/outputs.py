@@ -85,15 +85,19 @@ class Outputs:
         return self.softmax.teacher(self._scored(self.aligned(self.teacher.states)))
 
     @cached_property
+    def folded_labels(self) -> Tensor:
+        """[scored, 1]: the teacher's column of each label, or of its first piece."""
+        return self.softmax.column(self.softmax.first_pieces[self.batch.whole])
+
+    @cached_property
     def folded_logprobs(self) -> Tensor:
         """[scored, old columns]: the student's, in the teacher's columns.
 
         The new token that really comes next is added to its first piece, since either writes the
         text. Probability on any other new token is left out, and so counts as error.
         """
-        softmax, whole = self.softmax, self.batch.whole
+        softmax, whole, first = self.softmax, self.batch.whole, self.folded_labels
         old = self.logprobs[:, : -len(softmax.new_ids)]
-        first = softmax.column(softmax.first_pieces[whole])
         piece = old.gather(1, first)
         either = torch.logaddexp(piece, self.logprobs.gather(1, softmax.column(whole)))
         return old.scatter(1, first, torch.where(softmax.slots[whole, None] < 0, piece, either))
