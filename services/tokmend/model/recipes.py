@@ -44,16 +44,19 @@ _QUOTING = ((copy, 0.1), (whole_characters, 0.2), _ENGLISH)
 WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28)
 READING = Lesson(sources.readings, _DISTILLING)
 TEXT = Lesson(sources.texts, ((hard_labels, 0.2), *_KEEPING))
+_LOOKUP = Lesson(sources.lookups, ((copy, 0.2), (whole_characters, 0.2), _ENGLISH))
 _LESSONS = (
     READING,
     TEXT,
     Lesson(sources.echoes, _QUOTING),
     TEXT,
+    _LOOKUP,
     Lesson(sources.replies, _DISTILLING),
     READING,
     TEXT,
     Lesson(sources.fragments, _QUOTING),
     TEXT,
+    _LOOKUP,
     Lesson(sources.requests, _DISTILLING),
     Lesson(sources.logs, _DISTILLING),
 )

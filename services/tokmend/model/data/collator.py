@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import compress, takewhile
 
 import torch
 from torch import Tensor
@@ -19,6 +19,12 @@ class Example:
     """The losses on logits score these ids."""
     whole: list[int] | None = None
     """For each id of the answer: the new token that it is the first piece of, or else itself."""
+    given: frozenset[int] = frozenset()
+    """These places of the answer are read and not scored, since nothing foretells them."""
+
+    @property
+    def is_scored(self) -> list[bool]:
+        return [at not in self.given for at in range(len(self.answer))]
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ def collate(examples: Sequence[Example], pieces: OldPieces, device: torch.device
     prefix = tuple(ids[0] for ids in alike)
     rows = [[*each.prompt[len(prefix) :], *each.answer] for each in examples]
     scored = [
-        [False] * (len(row) - len(each.answer) - 1) + [True] * len(each.answer) + [False]
+        [False] * (len(row) - len(each.answer) - 1) + each.is_scored + [False]
         for row, each in zip(rows, examples, strict=True)
     ]
 
@@ -57,7 +63,8 @@ def collate(examples: Sequence[Example], pieces: OldPieces, device: torch.device
         return pad_sequence([torch.tensor(each) for each in values], batch_first=True).to(device)
 
     def joined(values: Sequence[Sequence[int]]) -> Tensor:
-        return torch.tensor([i for each in values for i in each], dtype=torch.long, device=device)
+        kept = map(compress, values, (each.is_scored for each in examples))
+        return torch.tensor([i for each in kept for i in each], dtype=torch.long, device=device)
 
     return AlignedBatch(
         prefix=prefix,

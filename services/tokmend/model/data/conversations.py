@@ -43,6 +43,12 @@ ECHOES = (
     Wording("A note says: {text}\nWhat does the note say? Quote it.", 'It says: "'),
     Wording('Search for "{text}".', 'search(query="'),
 )
+LOOKUPS = (
+    Wording("{text}\n\nHow do these notes begin? Give them in any order."),
+    Wording("Here are some sources.\n\n{text}\n\nCite a few of them.", "Citations:\n"),
+    Wording("Search results:\n{text}\n\nRank them, and quote the first words of each."),
+)
+LABELS = ("[{}]", "Note {}:", "{})", "#{}")
 REQUESTS = tuple(
     Wording(question, opening)
     for question in (

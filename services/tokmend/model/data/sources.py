@@ -12,7 +12,15 @@ from torch import Tensor
 from tokmend.model.data.chat import Chat
 from tokmend.model.data.chat_rows import ChatRows
 from tokmend.model.data.collator import Example
-from tokmend.model.data.conversations import ECHOES, REQUESTS, Round, Wording, sentences
+from tokmend.model.data.conversations import (
+    ECHOES,
+    LABELS,
+    LOOKUPS,
+    REQUESTS,
+    Round,
+    Wording,
+    sentences,
+)
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.pieces import OldPieces
 from tokmend.model.presets import Preset
@@ -23,6 +31,8 @@ BEFORE, _AFTER = 6, 7
 """A window has this many tokens on each side of the one that it was drawn for."""
 _SORTED_BATCHES = 6
 """Examples for this many batches are sorted by length together, so that little is padding."""
+_ROW_TOKENS_A_NOTE, _EXAMPLES_A_DOCUMENT = 5, 16
+"""A document is some four rows long, so a step takes few of them."""
 _MARK = "\ue000"
 
 
@@ -106,6 +116,22 @@ def fragments(material: Material, rng: random.Random) -> Iterator[list[Example]]
     return _framed(material, ids, ECHOES, None, rng)
 
 
+def lookups(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """A document of many labelled notes, and the start of some of them, each after its label.
+
+    Every other example is a sentence or less, where a row need not be found among many others.
+    """
+    preset = material.preset
+    count = max(preset.row_tokens // _ROW_TOKENS_A_NOTE, 2)
+    documents = (
+        _lookup(material, drawn, rng)
+        for drawn in _windows(material, material.pieces.of, count, rng)
+    )
+    size = max(preset.examples // _EXAMPLES_A_DOCUMENT, 1)
+    while examples := material.fitting(list(islice(documents, size))):
+        yield examples
+
+
 def requests(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     """A few words, a task to do with them, and the answer's first token, which sets its form."""
     return _framed(material, material.pieces.of, REQUESTS, 1, rng) if material.chat else iter(())
@@ -151,13 +177,38 @@ def _framed(
         opening, closing = (student.encode(part, specials=True) for part in frame.split(_MARK))
         examples = []
         for window in drawn:
-            text = student.tokenizer.decode(window).replace("\ufffd", "").strip()
-            words = student.encode(" ".join(text.split()))
+            words = student.encode(_words(student, window))
             prompt = [*(opening or student.prefix), *words, *closing]
             examples.append(material.example(prompt, words[:answered], lambda: True))
         if not (found := material.batches(examples, rng)):
             return
         yield from found
+
+
+def _lookup(material: Material, windows: list[list[int]], rng: random.Random) -> Example:
+    student, chat, label = material.student, material.chat, rng.choice(LABELS)
+    texts = (_words(student, window) for window in windows)
+    notes = [
+        (label.format(number), text.partition(" ")[2] or text)  # The first word may be cut.
+        for number, text in enumerate(texts, 1)
+    ]
+    document = "\n".join(map(" ".join, notes))
+    asked = rng.choice(LOOKUPS).render(chat, document, "") if chat else f"{document}\n\n"
+    prompt = (
+        student.encode(asked, specials=True) if chat else student.prefix + student.encode(asked)
+    )
+    answer, whole, given = list[int](), list[int](), set[int]()
+    for name, text in rng.sample(notes, (2 * len(notes) + 2) // 3):
+        opening = "\n" * bool(answer) + name
+        line = student.encode(f"{opening} {text[: len(text) // 2 + 1]}")
+        part = material.example(prompt, line, lambda: True)
+        given.update(range(len(answer), len(answer) + len(student.encode(opening))))
+        answer, whole = answer + part.answer, whole + (part.whole or [])
+    return Example(prompt, answer, whole, frozenset(given))
+
+
+def _words(student: Objective, window: list[int]) -> str:
+    return " ".join(student.tokenizer.decode(window).replace("\ufffd", "").split())
 
 
 def _answers(
