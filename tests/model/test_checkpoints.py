@@ -7,6 +7,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+from tests.support.devices import in_float32
 from tests.support.model_jobs import WORDS, Stages, model_inputs, tiny_stages
 from tests.support.tiny_models import ENGLISH, HIDDEN_SIZE, tiny_model
 from tokmend.errors import InputError
@@ -97,6 +98,7 @@ def test_weights_that_differ_after_a_reload_break_the_promise(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["lm_head.weight", "model.layers.0.mlp.up_proj.weight"])
+@in_float32
 def test_verify_compares_the_files_with_the_model_that_was_trained(tmp_path, name):
     stages = tiny_stages(tmp_path, budget_seconds=0)
     finished, trained = stages.finish(), stages.evaluate()[0].logits
@@ -160,6 +162,7 @@ def test_a_second_vocabulary_size_is_refused_before_training(tmp_path):
         ("granite", {"logits_scaling": 4.0, "embedding_multiplier": 3.0}),
     ],
 )
+@in_float32
 def test_training_sees_the_logits_of_a_model_that_scales_or_caps_them(tmp_path, model_type, fields):
     source = with_architecture(tmp_path / "source", model_type, **fields)
     stages = Stages(model_inputs(tmp_path, source), tmp_path)

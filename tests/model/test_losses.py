@@ -69,7 +69,7 @@ def test_hard_labels_favour_neither_a_new_token_nor_its_first_piece(taught, whol
     outputs = classroom.outputs(READING, [Example(classroom.student.prefix, [right])])
     ids = torch.tensor([right, classroom.pieces.of[right][0], wrong])
     probs = torch.zeros_like(outputs.logprobs)
-    probs[0, outputs.softmax.column(ids)[:, 0]] = torch.tensor([whole, 0.4 - whole, 0.6])
+    probs[0, outputs.softmax.column(ids)[:, 0]] = probs.new_tensor([whole, 0.4 - whole, 0.6])
     vars(outputs)["logprobs"] = probs.clamp(min=1e-12).log()
     assert hard_labels(outputs).item() == pytest.approx(-math.log(0.4))
 

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from tests.support.devices import in_float32
 from tests.support.model_jobs import Stages, model_inputs, sentences
 from tests.support.tiny_models import ENGLISH, tiny_model
 from tokmend.model.checkpoint.load import LanguageModel
@@ -47,6 +48,7 @@ def test_a_chat_model_is_trained_and_scored_in_its_own_turn(tmp_path):
     assert natural.bits_per_byte < 0.95 * unnatural.bits_per_byte
 
 
+@in_float32
 def test_a_prefix_is_read_but_not_scored(tmp_path):
     model = LanguageModel.load(tiny_model(tmp_path, "gpt2"), best_device())
     objective = Objective(model, tmp_path / "tokenizer.json", prefix=[5, 6, 7])

@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 
+from tests.support.devices import in_float32
 from tests.support.tiny_models import CAUSAL_ARCHITECTURES, tiny_model
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.data.objective import Objective
@@ -42,6 +43,7 @@ def test_a_model_that_ignores_the_tree_is_given_plain_rows(tmp_path, monkeypatch
     assert torch.allclose(found[1], last_state(model, (9, 4, 3)), atol=1e-4)
 
 
+@in_float32
 def test_a_texts_likelihood_adds_every_way_to_write_it_with_the_context_as_it_is_served(tmp_path):
     folder = tiny_model(tmp_path / "source", "llama")
     model = LanguageModel.load(folder, best_device())

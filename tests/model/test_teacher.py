@@ -11,6 +11,7 @@ import regex
 import torch
 from safetensors.torch import load_file
 
+from tests.support.devices import in_cpu_batches, on_two_devices
 from tests.support.model_jobs import WORDS, Stages, sentences
 from tests.support.teaching import TAUGHT, classroom_of, example_of, stages_of
 from tests.support.tiny_models import tiny_model
@@ -85,7 +86,8 @@ def test_what_the_first_layers_add_to_a_token_is_read_at_its_last_piece(speaker)
     [found] = early_changes(model, old, start=1)
 
     def added(pieces):
-        states = model.module(torch.tensor([[1, *pieces]]), output_hidden_states=True).hidden_states
+        ids = torch.tensor([[1, *pieces]], device=model.device)
+        states = model.module(ids, output_hidden_states=True).hidden_states
         return (states[1] - states[0])[0, -1]
 
     expected = torch.stack([added(pieces) for pieces in old.of.values()])
@@ -180,6 +182,7 @@ def test_running_out_of_memory_splits_a_step_and_then_says_so(taught, monkeypatc
         trainer.advance(TrainState(), 0)
 
 
+@in_cpu_batches
 def test_two_runs_with_a_budget_of_tokens_give_equal_tensors(speaker, taught, tmp_path):
     again = stages_of(speaker, tmp_path)
     first, second = (
@@ -220,6 +223,7 @@ def test_read_mode_refuses_a_model_that_does_not_write(tmp_path):
         stages.initialize()
 
 
+@in_cpu_batches
 def test_the_users_chats_are_trained_through_the_template(speaker, taught, tmp_path):
     question, answer = sentences(2, seed=9)
     messages = [
@@ -236,6 +240,7 @@ def test_the_users_chats_are_trained_through_the_template(speaker, taught, tmp_p
     assert f"user\n{question}<|im_end|>" in text and f"{answer}<|im_end|>" in text
 
 
+@on_two_devices
 def test_two_processes_teach_the_rows_and_one_that_dies_leaves_a_job_to_try_again(
     speaker, taught, tmp_path, monkeypatch
 ):

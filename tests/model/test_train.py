@@ -6,6 +6,7 @@ import regex
 import torch
 from tokenizers import Tokenizer, decoders, models
 
+from tests.support.devices import in_cpu_batches, on_two_devices
 from tests.support.model_jobs import Stages, gradients, tiny_stages
 from tests.support.tiny_models import ENGLISH
 from tokmend.errors import TokmendError
@@ -69,6 +70,7 @@ def test_the_loop_follows_the_recipes_rates(stages, monkeypatch):
     assert rates[-1] < 0.01
 
 
+@in_cpu_batches
 def test_the_training_options_set_the_batch_the_rank_and_the_rates(stages):
     options = JobOptions(sequence_length=32, batch_tokens=160, lora_rank=4, learning_rate=0.001)
     asked = Stages(replace(stages.inputs, config=TrainConfig.of(options)), stages.folder)
@@ -220,6 +222,7 @@ def test_where_not_one_row_fits_the_error_says_so(stages, monkeypatch):
         gradients(trainer)
 
 
+@on_two_devices
 def test_two_processes_train_one_model_on_twice_the_text(stages, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     alone, fractions = stages.train(10, name="alone").state, []

@@ -31,7 +31,7 @@ BEFORE, _AFTER = 6, 7
 """A window has this many tokens on each side of the one that it was drawn for."""
 _SORTED_BATCHES = 6
 """Examples for this many batches are sorted by length together, so that little is padding."""
-_ROW_TOKENS_A_NOTE, _EXAMPLES_A_DOCUMENT = 5, 16
+_ROW_TOKENS_A_NOTE, _MOST_NOTES, _EXAMPLES_A_DOCUMENT = 5, 100, 16
 """A document is some four rows long, so a step takes few of them."""
 _MARK = "\ue000"
 
@@ -122,7 +122,7 @@ def lookups(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     Every other example is a sentence or less, where a row need not be found among many others.
     """
     preset = material.preset
-    count = max(preset.row_tokens // _ROW_TOKENS_A_NOTE, 2)
+    count = min(max(preset.row_tokens // _ROW_TOKENS_A_NOTE, 2), _MOST_NOTES)
     documents = (
         _lookup(material, drawn, rng)
         for drawn in _windows(material, material.pieces.of, count, rng)
