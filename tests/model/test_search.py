@@ -55,6 +55,14 @@ def test_a_smaller_vocabulary_keeps_the_ids_and_writes_no_dropped_token():
     assert [smaller.encode(text).ids for text in ("cd", "abe", "fg")] == [[2, 3], [7, 4], [10]]
 
 
+@pytest.mark.parametrize("lines", [LINES, ["abe"], ["cdab", "efg"], ["ab", "cd"]])
+def test_a_sizes_saving_is_that_of_its_whole_tokenizer(lines):
+    found, before = vocabularies(), len("".join(lines))
+    for size in found.sizes([9, 5, 1, 2], lines, before):
+        encoded = found.without(size.dropped).tokenizer.encode_batch(lines)
+        assert size.saving == 1 - sum(len(each.ids) for each in encoded) / before
+
+
 def test_errors_are_laid_on_the_token_that_causes_them_and_not_on_its_neighbours(monkeypatch):
     ids = torch.randint(6, (400, 12), generator=torch.Generator().manual_seed(0))
     errors = 0.1 + 0.8 * torch.nn.functional.pad(ids == 1, (1, -1))

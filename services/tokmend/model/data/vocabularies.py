@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,15 +47,7 @@ class Vocabularies:
         return len(self._fixed) < len(self.names)
 
     def without(self, dropped: Collection[str]) -> Objective:
-        if not dropped:
-            return self._student
-        model = dict(self._data["model"])
-        if isinstance(vocab := model["vocab"], list):  # Unigram numbers its pieces by their place.
-            model["vocab"] = [[p, _IMPOSSIBLE_SCORE if p in dropped else s] for p, s in vocab]
-        else:
-            model["vocab"] = {name: at for name, at in vocab.items() if name not in dropped}
-            model["merges"] = [each for each in model["merges"] if "".join(each) not in dropped]
-        return self._student.using(Tokenizer.from_str(json.dumps(self._data | {"model": model})))
+        return self._student.using(_tokenizer(self._data, dropped)) if dropped else self._student
 
     def sizes(self, harms: Sequence[float], lines: Sequence[str], before: int) -> list[Size]:
         """Give ever larger vocabularies, from the least that is worth shipping to all candidates.
@@ -63,11 +56,11 @@ class Vocabularies:
         """
         savings = self._added(np.array([len(token.old_ids) - 1.0 for token in self._tokens]))
         groups = self._groups(savings, self._added(np.array(harms)))
+        data = _without(self._data, self._absent_from(lines))
 
         def size(count: int) -> Size:
             dropped = frozenset(self.names[slot] for group in groups[count:] for slot in group)
-            tokenizer = self.without(dropped).tokenizer
-            encoded = tokenizer.encode_batch_fast(lines, add_special_tokens=False)
+            encoded = _tokenizer(data, dropped).encode_batch_fast(lines, add_special_tokens=False)
             return Size(dropped, 1 - sum(len(each.ids) for each in encoded) / before)
 
         least, most = size(0), size(len(groups))
@@ -80,6 +73,20 @@ class Vocabularies:
                 found.append(tried)
             wanted = _STEP * float(expected[count - 1])
         return [*found, most]
+
+    def _absent_from(self, lines: Sequence[str]) -> set[str]:
+        """Give merged tokens that no vocabulary can find in `lines`.
+
+        They are most of a tokenizer, which is built again for each size.
+        """
+        encoded = self._student.tokenizer.encode_batch(lines, add_special_tokens=False)
+        text = "".join(token for each in encoded for token in each.tokens)
+        runs = {text[at : at + length] for at in range(len(text)) for length in (2, 3)}
+        return {
+            name
+            for name in set(map("".join, self._data["model"].get("merges", ())))
+            if any(name[at : at + 3] not in runs for at in range(max(len(name) - 2, 1)))
+        }
 
     def _closure(self, slot: int) -> set[int]:
         return {slot}.union(*map(self._closure, self._parts[slot]))
@@ -112,3 +119,17 @@ class Vocabularies:
                 is_left[slot] = False
                 totals[:, users[slot]] -= own[:, slot, None]
         return groups
+
+
+def _tokenizer(data: dict[str, Any], dropped: Collection[str]) -> Tokenizer:
+    return Tokenizer.from_str(json.dumps(_without(data, dropped)))
+
+
+def _without(data: dict[str, Any], dropped: Collection[str]) -> dict[str, Any]:
+    model = dict(data["model"])
+    if isinstance(vocab := model["vocab"], list):  # Unigram numbers its pieces by their place.
+        model["vocab"] = [[p, _IMPOSSIBLE_SCORE if p in dropped else s] for p, s in vocab]
+    else:
+        model["vocab"] = {name: at for name, at in vocab.items() if name not in dropped}
+        model["merges"] = [each for each in model["merges"] if "".join(each) not in dropped]
+    return data | {"model": model}
