@@ -36,6 +36,11 @@ class RowRecipe:
     lessons: tuple[Lesson, ...]
     """These take turns."""
 
+    @property
+    def candidate_lessons(self) -> tuple[Lesson, ...]:
+        """Lookups are dear and teach in few steps, so they wait for the tokens that stay."""
+        return tuple(each for each in self.lessons if each is not _LOOKUP)
+
 
 _MATCHING, _ENGLISH = (state_matching, 1.0), (replay, 2.0)
 _KEEPING = ((old_spelling, 0.4), _MATCHING, _ENGLISH)

@@ -106,7 +106,7 @@ def teach(
         sizes = vocabularies.sizes(harms, unseen, sum(map(len, map(original.encode, unseen))))
         trained = (_nearest(sizes, share * sizes[-1].saving) for share in _TRAINED_SAVINGS)
         dropped = [each.dropped for each in trained]
-        school.train(recipe.lessons, dropped, _CANDIDATES, within(progress, 0.45, 0.85))
+        school.train(recipe.candidate_lessons, dropped, _CANDIDATES, within(progress, 0.45, 0.85))
         progress("searching for the largest vocabulary that passes", 0.85)
         size, tried = _search(classroom, vocabularies, validation, sizes, rows_before, journal)
         inputs = cut_back(size.dropped) if size.dropped else inputs
