@@ -10,7 +10,7 @@ from tests.support.teams import tenants  # noqa: F401
 
 LONG = ("test_pipeline.py", "test_real_tokenizers.py", "test_in_place.py", "test_properties.py")
 
-# Many tests compare in float32. To run them in bf16 on a GPU, name it in this variable.
+# To run the tests in bf16 on a GPU, name it in this variable.
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 # Real tokenizers are millions of small objects, which the usual threshold walks again and again.
 gc.set_threshold(100_000)

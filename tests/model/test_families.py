@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 import tokmend
 from benchmarks.families.build import KINDS, build
 from benchmarks.families.sweep import try_family
+from tests.support.devices import in_cpu_batches
 from tests.support.repairs import edit_json, made_up_text
 from tests.support.repos import write_files
 from tests.support.tiny_models import ENGLISH, HIDDEN_SIZE, tiny_model
@@ -141,6 +142,7 @@ def test_cudnn_attention_is_off_on_a_gpu(monkeypatch, request):
     assert best_device().type == "cuda" and not torch.backends.cuda.cudnn_sdp_enabled()
 
 
+@in_cpu_batches
 def test_a_sentence_transformer_learns_to_give_its_old_embeddings(tmp_path):
     from sentence_transformers import SentenceTransformer
 

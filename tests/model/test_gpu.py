@@ -7,6 +7,7 @@ import torch
 import transformers
 
 from benchmarks.gpu import LLAMA_8B, Steps, pretending, write_model
+from tests.support.devices import in_cpu_batches
 from tests.support.repairs import made_up_text
 from tests.support.tiny_models import tiny_model, tiny_tokenizer
 from tokmend.errors import TokmendError
@@ -40,6 +41,7 @@ def test_a_step_at_8b_width_stays_on_its_device_and_trains_only_float32(tmp_path
     assert found == {(meta, torch.float32)}
 
 
+@in_cpu_batches
 def test_the_gpu_benchmark_runs_in_bf16_at_a_small_size(tmp_path, bf16, monkeypatch):
     brief = {"row_tokens": 32, "samples": 2, "sample_tokens": 4, "held_out_bytes": 800}
     brief |= {"skill_prompts": 4, "long_passage_bytes": 200}

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from tests.support.devices import in_float32
 from tests.support.model_jobs import Stages, gradients, tiny_stages
 from tokmend.model.checkpoint.int8 import Int8Rows, Quantizer, smoothing_for
 from tokmend.model.checkpoint.onednn import fast_linear
@@ -16,6 +17,7 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 is for 
 
 @on_x86
 @pytest.mark.parametrize("architecture", ["qwen2", "gpt2", "t5"])
+@in_float32
 def test_int8_has_nearly_autograds_gradient_and_validation_stays_exact(tmp_path, architecture):
     stages = tiny_stages(tmp_path, architecture)
     stages.initialize()

@@ -10,6 +10,7 @@ import torch
 from tests.support.teaching import classroom_of
 from tokmend.model.data.collator import Example, collate
 from tokmend.model.data.sources import lookups
+from tokmend.model.recipes import RECIPES
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,12 @@ def test_all_that_is_scored_follows_its_label_in_the_document(material, is_chat,
             assert f"{label} {start}" in decode(example.prompt)
         assert new & set(example.prompt)
     assert any(new & set(each.answer) for each in examples) == writes
+
+
+def test_candidates_have_every_lesson_but_the_lookups():
+    recipe = RECIPES["full"]
+    waiting = set(recipe.lessons) - set(recipe.candidate_lessons)
+    assert [each.source for each in waiting] == [lookups]
 
 
 def test_a_document_that_the_teacher_cannot_read_to_its_end_is_not_taught(material):

@@ -11,7 +11,7 @@ import regex
 import torch
 from safetensors.torch import load_file
 
-from tests.support.devices import in_cpu_batches, on_two_devices
+from tests.support.devices import in_cpu_batches, in_float32, on_two_devices
 from tests.support.model_jobs import WORDS, Stages, sentences
 from tests.support.teaching import TAUGHT, classroom_of, example_of, stages_of
 from tests.support.tiny_models import tiny_model
@@ -80,14 +80,14 @@ def test_distilled_input_rows_are_read_more_like_their_pieces_than_means_are(spe
     assert distance(fitted) < 0.9 * distance(means)
 
 
+@in_float32
 def test_what_the_first_layers_add_to_a_token_is_read_at_its_last_piece(speaker):
     model = LanguageModel.load(speaker, best_device())
     old = OldPieces(growth_of((3, 4, 5, 6), (7, 8), (9, 4, 3), (5, 8)))
     [found] = early_changes(model, old, start=1)
 
     def added(pieces):
-        ids = torch.tensor([[1, *pieces]], device=model.device)
-        states = model.module(ids, output_hidden_states=True).hidden_states
+        states = model.module(torch.tensor([[1, *pieces]]), output_hidden_states=True).hidden_states
         return (states[1] - states[0])[0, -1]
 
     expected = torch.stack([added(pieces) for pieces in old.of.values()])
