@@ -76,7 +76,8 @@ def pattern_notice(diagnosis: Diagnosis, *, has_portable: bool) -> str:
     return (
         f"This repair changes the pattern, so it will not work in llama.cpp or Ollama. For those, "
         f"give --regex keep, which saves under {figures.percent(kept)} where this saves up to "
-        f"{figures.percent(best)}{portable}."
+        f"{figures.percent(best)}{portable}. A model that knows the language may save far less "
+        "than either figure, since it keeps only the tokens that pass."
     )
 
 
