@@ -15,11 +15,8 @@ from tokmend.model.data.collator import Example
 from tokmend.model.data.conversations import (
     ECHOES,
     LABELS,
-    LAYOUTS,
     LOOKUPS,
-    OPENINGS,
     REQUESTS,
-    SEPARATORS,
     Round,
     Wording,
     sentences,
@@ -36,8 +33,6 @@ _SORTED_BATCHES = 6
 """Examples for this many batches are sorted by length together, so that little is padding."""
 _ROW_TOKENS_A_NOTE, _MOST_NOTES, _EXAMPLES_A_DOCUMENT = 5, 100, 16
 """A document is some four rows long, so a step takes few of them."""
-_LEAST_ITEMS, _MOST_ITEMS, _MOST_BESIDE = 2, 4, 2
-"""An item of a list has up to so many tokens on each side of the one that it was drawn for."""
 _MARK = "\ue000"
 
 
@@ -69,12 +64,6 @@ class Material:
             ids += written
             whole += [token if self.writes_new_tokens else written[0], *written[1:]]
         return Example(prompt, ids, whole)
-
-    def ask(self, wording: Wording, ids: list[int]) -> list[int]:
-        """Frame these ids, which stay text even where they spell a special token's name."""
-        frame = wording.render(self.chat, _MARK, "") if self.chat else f"{_MARK}\n"
-        opening, closing = (self.student.encode(each, specials=True) for each in frame.split(_MARK))
-        return [*(opening or self.student.prefix), *ids, *closing]
 
     def fitting(self, examples: list[Example]) -> list[Example]:
         """Leave out the examples that the teacher could not read to their end."""
@@ -143,28 +132,6 @@ def lookups(material: Material, rng: random.Random) -> Iterator[list[Example]]:
         yield examples
 
 
-def lists(material: Material, rng: random.Random) -> Iterator[list[Example]]:
-    """A few short items, and the same in another layout, to the end of the turn.
-
-    In running text a token never ends a field, or follows a list's marker.
-    """
-    student, chat, count = material.student, material.chat, material.preset.examples
-    if not chat:
-        return
-    end = [] if chat.turn_end is None else [chat.turn_end]
-    for drawn in _windows(material, material.pieces.of, count * _MOST_ITEMS, rng):
-        layout, size = rng.choice(LAYOUTS), rng.randint(_LEAST_ITEMS, _MOST_ITEMS)
-        wording, examples = Wording(layout.question, rng.choice(OPENINGS)), []
-        for at in range(count):
-            items = [_item(student, each, rng) for each in drawn[at * size : (at + 1) * size]]
-            prompt = material.ask(wording, student.encode(rng.choice(SEPARATORS).join(items)))
-            answer = student.encode(layout.answer(items)) + end
-            examples.append(material.example(prompt, answer, lambda: True))
-        if not (found := material.batches(examples, rng)):
-            return
-        yield from found
-
-
 def requests(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     """A few words, a task to do with them, and the answer's first token, which sets its form."""
     return _framed(material, material.pieces.of, REQUESTS, 1, rng) if material.chat else iter(())
@@ -204,12 +171,14 @@ def _framed(
     rng: random.Random,
 ) -> Iterator[list[Example]]:
     """The answer is that many of the words' own tokens."""
-    student = material.student
+    student, chat = material.student, material.chat
     for drawn in _windows(material, ids, material.preset.examples, rng):
-        wording, examples = rng.choice(wordings) if material.chat else wordings[0], []
+        frame = rng.choice(wordings).render(chat, _MARK, "") if chat else f"{_MARK}\n"
+        opening, closing = (student.encode(part, specials=True) for part in frame.split(_MARK))
+        examples = []
         for window in drawn:
             words = student.encode(_words(student, window))
-            prompt = material.ask(wording, words)
+            prompt = [*(opening or student.prefix), *words, *closing]
             examples.append(material.example(prompt, words[:answered], lambda: True))
         if not (found := material.batches(examples, rng)):
             return
@@ -217,14 +186,17 @@ def _framed(
 
 
 def _lookup(material: Material, windows: list[list[int]], rng: random.Random) -> Example:
-    student, label = material.student, rng.choice(LABELS)
+    student, chat, label = material.student, material.chat, rng.choice(LABELS)
     texts = (_words(student, window) for window in windows)
     notes = [
         (label.format(number), text.partition(" ")[2] or text)  # The first word may be cut.
         for number, text in enumerate(texts, 1)
     ]
     document = "\n".join(map(" ".join, notes))
-    prompt = material.ask(rng.choice(LOOKUPS), student.encode(document))
+    asked = rng.choice(LOOKUPS).render(chat, document, "") if chat else f"{document}\n\n"
+    prompt = (
+        student.encode(asked, specials=True) if chat else student.prefix + student.encode(asked)
+    )
     answer, whole, given = list[int](), list[int](), set[int]()
     for name, text in rng.sample(notes, (2 * len(notes) + 2) // 3):
         opening = "\n" * bool(answer) + name
@@ -233,11 +205,6 @@ def _lookup(material: Material, windows: list[list[int]], rng: random.Random) ->
         given.update(range(len(answer), len(answer) + len(student.encode(opening))))
         answer, whole = answer + part.answer, whole + (part.whole or [])
     return Example(prompt, answer, whole, frozenset(given))
-
-
-def _item(student: Objective, window: list[int], rng: random.Random) -> str:
-    before, after = (rng.randint(0, _MOST_BESIDE) for _ in range(2))
-    return _words(student, window[BEFORE - before : BEFORE + after + 1]) or _words(student, window)
 
 
 def _words(student: Objective, window: list[int]) -> str:
