@@ -65,6 +65,12 @@ class Material:
             whole += [token if self.writes_new_tokens else written[0], *written[1:]]
         return Example(prompt, ids, whole)
 
+    def ask(self, wording: Wording, ids: list[int]) -> list[int]:
+        """Frame these ids, which stay text even where they spell a special token's name."""
+        frame = wording.render(self.chat, _MARK, "") if self.chat else f"{_MARK}\n"
+        opening, closing = (self.student.encode(each, specials=True) for each in frame.split(_MARK))
+        return [*(opening or self.student.prefix), *ids, *closing]
+
     def fitting(self, examples: list[Example]) -> list[Example]:
         """Leave out the examples that the teacher could not read to their end."""
         room, spell = self.student.model.context_tokens, self.pieces.spell
@@ -171,14 +177,12 @@ def _framed(
     rng: random.Random,
 ) -> Iterator[list[Example]]:
     """The answer is that many of the words' own tokens."""
-    student, chat = material.student, material.chat
+    student = material.student
     for drawn in _windows(material, ids, material.preset.examples, rng):
-        frame = rng.choice(wordings).render(chat, _MARK, "") if chat else f"{_MARK}\n"
-        opening, closing = (student.encode(part, specials=True) for part in frame.split(_MARK))
-        examples = []
+        wording, examples = rng.choice(wordings), []
         for window in drawn:
             words = student.encode(_words(student, window))
-            prompt = [*(opening or student.prefix), *words, *closing]
+            prompt = material.ask(wording, words)
             examples.append(material.example(prompt, words[:answered], lambda: True))
         if not (found := material.batches(examples, rng)):
             return
@@ -186,17 +190,14 @@ def _framed(
 
 
 def _lookup(material: Material, windows: list[list[int]], rng: random.Random) -> Example:
-    student, chat, label = material.student, material.chat, rng.choice(LABELS)
+    student, label = material.student, rng.choice(LABELS)
     texts = (_words(student, window) for window in windows)
     notes = [
         (label.format(number), text.partition(" ")[2] or text)  # The first word may be cut.
         for number, text in enumerate(texts, 1)
     ]
     document = "\n".join(map(" ".join, notes))
-    asked = rng.choice(LOOKUPS).render(chat, document, "") if chat else f"{document}\n\n"
-    prompt = (
-        student.encode(asked, specials=True) if chat else student.prefix + student.encode(asked)
-    )
+    prompt = material.ask(rng.choice(LOOKUPS), student.encode(document))
     answer, whole, given = list[int](), list[int](), set[int]()
     for name, text in rng.sample(notes, (2 * len(notes) + 2) // 3):
         opening = "\n" * bool(answer) + name
