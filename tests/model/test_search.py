@@ -89,6 +89,18 @@ def test_the_size_found_passes_and_is_near_the_largest_that_does(power, most_tri
     assert found in tried and len(set(tried)) == len(tried) <= most_tries
 
 
+def test_a_size_that_just_fails_is_followed_by_its_neighbour():
+    savings = [0.137 * 1.063**at for at in range(-12, 13)]
+    harms, tried = {12: 0.645, 16: 0.924, 17: 1.001, 19: 1.108}, []
+
+    def harm_at(at):
+        tried.append(at)
+        return harms[at]
+
+    assert largest_passing(savings, harm_at) == 16
+    assert tried == [12, 19, 17, 16]
+
+
 def test_the_search_aims_inside_each_margin_of_the_verdict():
     margins = Margins(target=0.01, regression=0.01, generation=0.1, skill=0.1)
     validation = SimpleNamespace(_inputs=SimpleNamespace(margins=margins))

@@ -13,9 +13,10 @@ def largest_passing(savings: Sequence[float], harm_at: Callable[[int], float]) -
     pass and the last failure reaches 1 (regula falsi). Where that is slow, bisection takes over.
     """
     low, high, at = -1, len(savings), (len(savings) - 1) // 2
-    passed, failed, tries = (0.0, 0.0), None, 0
+    passed, failed, tries, least_miss = (0.0, 0.0), None, 0, 1.0
     while low + 1 < high:
         harm, tries = harm_at(at), tries + 1
+        is_closing, least_miss = abs(harm - 1) < least_miss / 2, min(abs(harm - 1), least_miss)
         if harm <= 1:
             low, passed = at, (savings[at], harm)
         else:
@@ -25,5 +26,5 @@ def largest_passing(savings: Sequence[float], harm_at: Callable[[int], float]) -
         at = min(max(bisect_right(savings, reach) - 1, low, 0), high - 1)
         if at == low and (not failed or high - low <= 2):
             break
-        at = max(at, low + 1) if tries < _INTERPOLATED_TRIES else (low + high) // 2
+        at = max(at, low + 1) if is_closing or tries < _INTERPOLATED_TRIES else (low + high) // 2
     return max(low, 0)
