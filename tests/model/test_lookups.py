@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from tests.support.teaching import classroom_of
+from tokmend.model.data import sources
 from tokmend.model.data.collator import Example, collate
 from tokmend.model.data.sources import lookups
 from tokmend.model.recipes import RECIPES
@@ -45,10 +46,20 @@ def test_all_that_is_scored_follows_its_label_in_the_document(material, is_chat,
     assert any(new & set(each.answer) for each in examples) == writes
 
 
-def test_candidates_have_every_lesson_but_the_lookups():
+@pytest.mark.parametrize("source", [lookups, sources.echoes, sources.requests])
+def test_a_special_tokens_name_in_the_corpus_stays_text(material, source, monkeypatch):
+    end, tokenizer = material.chat.turn_end, material.student.tokenizer
+    name = tokenizer.id_to_token(end)
+    monkeypatch.setattr(sources, "_words", lambda *_: f"a {name}")
+    example = next(source(material, random.Random(0)))[0]
+    assert name in tokenizer.decode(example.prompt, skip_special_tokens=True)
+    assert example.prompt.count(end) == 1 and end not in example.answer
+
+
+def test_candidates_have_every_lesson_but_the_lookups_and_the_lists():
     recipe = RECIPES["full"]
     waiting = set(recipe.lessons) - set(recipe.candidate_lessons)
-    assert [each.source for each in waiting] == [lookups]
+    assert {each.source for each in waiting} == {lookups, sources.lists}
 
 
 def test_a_document_that_the_teacher_cannot_read_to_its_end_is_not_taught(material):

@@ -26,6 +26,8 @@ class Lesson:
     losses: tuple[tuple[Loss, float], ...]
     depth: float = 1.0
     """This share of the layers is run, and their states are matched."""
+    waits_for_search: bool = False
+    """It teaches what the search does not measure, and so is kept for the tokens that stay."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,7 @@ class RowRecipe:
 
     @property
     def candidate_lessons(self) -> tuple[Lesson, ...]:
-        """Lookups are dear and teach in few steps, so they wait for the tokens that stay."""
-        return tuple(each for each in self.lessons if each is not _LOOKUP)
+        return tuple(each for each in self.lessons if not each.waits_for_search)
 
 
 _MATCHING, _ENGLISH = (state_matching, 1.0), (replay, 2.0)
@@ -49,19 +50,22 @@ _QUOTING = ((copy, 0.1), (whole_characters, 0.2), _ENGLISH)
 WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28)
 READING = Lesson(sources.readings, _DISTILLING)
 TEXT = Lesson(sources.texts, ((hard_labels, 0.2), *_KEEPING))
-_LOOKUP = Lesson(sources.lookups, ((copy, 0.2), (whole_characters, 0.2), _ENGLISH))
+_FINDING = ((copy, 0.2), (whole_characters, 0.2), _ENGLISH)
+_LIST = Lesson(sources.lists, ((folded_kl, 0.6), *_KEEPING), waits_for_search=True)
 _LESSONS = (
     READING,
     TEXT,
     Lesson(sources.echoes, _QUOTING),
+    _LIST,
     TEXT,
-    _LOOKUP,
+    Lesson(sources.lookups, _FINDING, waits_for_search=True),
     Lesson(sources.replies, _DISTILLING),
+    _LIST,
     READING,
     TEXT,
     Lesson(sources.fragments, _QUOTING),
     TEXT,
-    _LOOKUP,
+    _LIST,
     Lesson(sources.requests, _DISTILLING),
     Lesson(sources.logs, _DISTILLING),
 )

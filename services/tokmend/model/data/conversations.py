@@ -35,6 +35,21 @@ class Wording(NamedTuple):
         return chat.render([turn], thinks=self.thinks) + self.opening
 
 
+class Layout(NamedTuple):
+    """A request to lay some items out, and the form of a right answer."""
+
+    question: str
+    item: str
+    """This has `{text}`, and may have the item's `{number}`."""
+    between: str = "\n"
+    start: str = ""
+    end: str = ""
+
+    def answer(self, texts: Sequence[str]) -> str:
+        items = (self.item.format(text=text, number=at) for at, text in enumerate(texts, 1))
+        return self.start + self.between.join(items) + self.end
+
+
 ECHOES = (
     Wording("Repeat this text.\n\n{text}"),
     Wording("Copy this exactly: {text}", "Sure:\n\n"),
@@ -49,6 +64,18 @@ LOOKUPS = (
     Wording("Search results:\n{text}\n\nRank them, and quote the first words of each."),
 )
 LABELS = ("[{}]", "Note {}:", "{})", "#{}")
+LAYOUTS = (
+    Layout("Turn these into a checklist.\n\n{text}", "- [ ] {text}"),
+    Layout("Wrap each of these in an li tag: {text}", "<li>{text}</li>"),
+    Layout("Give me these as a Python tuple.\n{text}", '"{text}"', ", ", "(", ")"),
+    Layout("Write these as a YAML sequence.\n\n{text}", "- {text}"),
+    Layout("Show these as steps, in this order.\n\n{text}", "{number}. {text}"),
+    Layout("Join these with semicolons: {text}", "{text}", "; "),
+    Layout("I need these as a column to paste into a sheet.\n\n{text}", "{text}"),
+    Layout("Make each of these bold.\n\n{text}", "**{text}**"),
+)
+OPENINGS = ("", "Sure:\n\n")
+SEPARATORS = (", ", ", ", " / ", " | ", "\n")
 REQUESTS = tuple(
     Wording(question, opening)
     for question in (
@@ -65,7 +92,7 @@ REQUESTS = tuple(
         "Sort the words of this by their length.\n\n{text}",
         "Say this more politely: {text}",
     )
-    for opening in ("", "Sure:\n\n")
+    for opening in OPENINGS
 )
 INTO_ENGLISH = (
     Wording("Translate to English.\n\n{text}", "Translation:\n\n"),

@@ -2,29 +2,26 @@
 
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import torch
-from torch import Tensor
 
-from tokmend.model.data.chat import Chat
 from tokmend.model.data.chat_rows import ChatRows
 from tokmend.model.data.collator import Example
 from tokmend.model.data.conversations import (
     ECHOES,
     LABELS,
+    LAYOUTS,
     LOOKUPS,
+    OPENINGS,
     REQUESTS,
+    SEPARATORS,
     Round,
     Wording,
     sentences,
 )
+from tokmend.model.data.material import Material
 from tokmend.model.data.objective import Objective
-from tokmend.model.data.pieces import OldPieces
-from tokmend.model.presets import Preset
-from tokmend.source.chat_template import Message
 from tokmend.tokenizer.format.pieces import continuing_ids
 
 BEFORE, _AFTER = 6, 7
@@ -33,55 +30,8 @@ _SORTED_BATCHES = 6
 """Examples for this many batches are sorted by length together, so that little is padding."""
 _ROW_TOKENS_A_NOTE, _MOST_NOTES, _EXAMPLES_A_DOCUMENT = 5, 100, 16
 """A document is some four rows long, so a step takes few of them."""
-_MARK = "\ue000"
-
-
-@dataclass(frozen=True)
-class Material:
-    """This is a job's text, for one vocabulary."""
-
-    student: Objective
-    pieces: OldPieces
-    preset: Preset
-    lines: list[str]
-    chat: Chat | None
-    rounds: Sequence[Round]
-    logs: Sequence[list[Message]]
-    writes_new_tokens: bool
-
-    @cached_property
-    def text(self) -> Tensor:
-        return self.student.running_text(self.lines)
-
-    def example(
-        self, prompt: list[int], answer: list[int], is_whole: Callable[[], bool]
-    ) -> Example:
-        """Keep each new token of the answer where `is_whole`, and spell the others out."""
-        ids, whole = list[int](), list[int]()
-        for token in answer:
-            spelled = self.pieces.spell([token])
-            written = [token] if self.writes_new_tokens and is_whole() else spelled
-            ids += written
-            whole += [token if self.writes_new_tokens else written[0], *written[1:]]
-        return Example(prompt, ids, whole)
-
-    def ask(self, wording: Wording, ids: list[int]) -> list[int]:
-        """Frame these ids, which stay text even where they spell a special token's name."""
-        frame = wording.render(self.chat, _MARK, "") if self.chat else f"{_MARK}\n"
-        opening, closing = (self.student.encode(each, specials=True) for each in frame.split(_MARK))
-        return [*(opening or self.student.prefix), *ids, *closing]
-
-    def fitting(self, examples: list[Example]) -> list[Example]:
-        """Leave out the examples that the teacher could not read to their end."""
-        room, spell = self.student.model.context_tokens, self.pieces.spell
-        return [e for e in examples if e.answer and len(spell(e.prompt + e.answer)) <= room]
-
-    def batches(self, examples: list[Example], rng: random.Random) -> list[list[Example]]:
-        fitting = self.fitting(examples)
-        fitting.sort(key=lambda each: len(each.prompt) + len(each.answer) + 4 * rng.random())
-        size = self.preset.examples
-        found = [fitting[at : at + size] for at in range(0, len(fitting), size)]
-        return rng.sample(found, len(found))
+_LEAST_ITEMS, _MOST_ITEMS, _MOST_BESIDE = 2, 4, 2
+"""An item of a list has up to so many tokens on each side of the one that it was drawn for."""
 
 
 Source = Callable[[Material, random.Random], Iterator[list[Example]]]
@@ -136,6 +86,29 @@ def lookups(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     size = max(preset.examples // _EXAMPLES_A_DOCUMENT, 1)
     while examples := material.fitting(list(islice(documents, size))):
         yield examples
+
+
+def lists(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """A few short items, and the same in another layout, to the end of the turn.
+
+    Quoting teaches a model to write whatever new token it has read. Here the teacher says
+    otherwise at each marker, and a word can gain or lose the space before it.
+    """
+    student, chat, count = material.student, material.chat, material.preset.examples
+    if not chat:
+        return
+    end = [] if chat.turn_end is None else [chat.turn_end]
+    for drawn in _windows(material, material.pieces.of, count * _MOST_ITEMS, rng):
+        layout, size = rng.choice(LAYOUTS), rng.randint(_LEAST_ITEMS, _MOST_ITEMS)
+        wording, examples = Wording(layout.question, rng.choice(OPENINGS)), []
+        for at in range(count):
+            items = [_item(student, each, rng) for each in drawn[at * size : (at + 1) * size]]
+            prompt = material.ask(wording, student.encode(rng.choice(SEPARATORS).join(items)))
+            answer = student.encode(layout.answer(items)) + end
+            examples.append(material.example(prompt, answer, lambda: True))
+        if not (found := material.batches(examples, rng)):
+            return
+        yield from found
 
 
 def requests(material: Material, rng: random.Random) -> Iterator[list[Example]]:
@@ -206,6 +179,11 @@ def _lookup(material: Material, windows: list[list[int]], rng: random.Random) ->
         given.update(range(len(answer), len(answer) + len(student.encode(opening))))
         answer, whole = answer + part.answer, whole + (part.whole or [])
     return Example(prompt, answer, whole, frozenset(given))
+
+
+def _item(student: Objective, window: list[int], rng: random.Random) -> str:
+    before, after = rng.choice((0, *range(_MOST_BESIDE + 1))), rng.randint(0, _MOST_BESIDE)
+    return _words(student, window[BEFORE - before : BEFORE + after + 1]) or _words(student, window)
 
 
 def _words(student: Objective, window: list[int]) -> str:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from tokmend.model.compute import Meter
-from tokmend.model.data.sources import Material
+from tokmend.model.data.material import Material
 from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.outputs import Outputs
 from tokmend.model.losses.state_matching import mismatch

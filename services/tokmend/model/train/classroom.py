@@ -15,11 +15,11 @@ from tokmend.model.data.chat_rows import ChatRows
 from tokmend.model.data.collator import Example, collate
 from tokmend.model.data.conversations import Teaching
 from tokmend.model.data.dataset import split_lines
+from tokmend.model.data.material import Material
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.pieces import OldPieces
 from tokmend.model.data.prefix_cache import PrefixCache
 from tokmend.model.data.replay import Replay
-from tokmend.model.data.sources import Material
 from tokmend.model.init.token_rows import TokenRows
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.losses.outputs import Outputs, Positions

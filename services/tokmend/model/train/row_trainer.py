@@ -10,7 +10,7 @@ import torch
 from tokmend.errors import TokmendError
 from tokmend.model.config import TrainConfig
 from tokmend.model.data.collator import Example
-from tokmend.model.data.sources import Material
+from tokmend.model.data.material import Material
 from tokmend.model.device import is_out_of_memory, release_memory
 from tokmend.model.recipes import Lesson
 from tokmend.model.train.budget import Step, TrainState

@@ -1,0 +1,66 @@
+"""A job's text and chats, and how they become examples."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from torch import Tensor
+
+from tokmend.model.data.chat import Chat
+from tokmend.model.data.collator import Example
+from tokmend.model.data.conversations import Round, Wording
+from tokmend.model.data.objective import Objective
+from tokmend.model.data.pieces import OldPieces
+from tokmend.model.presets import Preset
+from tokmend.source.chat_template import Message
+
+_MARK = "\ue000"
+
+
+@dataclass(frozen=True)
+class Material:
+    """This is a job's text, for one vocabulary."""
+
+    student: Objective
+    pieces: OldPieces
+    preset: Preset
+    lines: list[str]
+    chat: Chat | None
+    rounds: Sequence[Round]
+    logs: Sequence[list[Message]]
+    writes_new_tokens: bool
+
+    @cached_property
+    def text(self) -> Tensor:
+        return self.student.running_text(self.lines)
+
+    def example(
+        self, prompt: list[int], answer: list[int], is_whole: Callable[[], bool]
+    ) -> Example:
+        """Keep each new token of the answer where `is_whole`, and spell the others out."""
+        ids, whole = list[int](), list[int]()
+        for token in answer:
+            spelled = self.pieces.spell([token])
+            written = [token] if self.writes_new_tokens and is_whole() else spelled
+            ids += written
+            whole += [token if self.writes_new_tokens else written[0], *written[1:]]
+        return Example(prompt, ids, whole)
+
+    def ask(self, wording: Wording, ids: list[int]) -> list[int]:
+        """Frame these ids, which stay text even where they spell a special token's name."""
+        frame = wording.render(self.chat, _MARK, "") if self.chat else f"{_MARK}\n"
+        opening, closing = (self.student.encode(each, specials=True) for each in frame.split(_MARK))
+        return [*(opening or self.student.prefix), *ids, *closing]
+
+    def fitting(self, examples: list[Example]) -> list[Example]:
+        """Leave out the examples that the teacher could not read to their end."""
+        room, spell = self.student.model.context_tokens, self.pieces.spell
+        return [e for e in examples if e.answer and len(spell(e.prompt + e.answer)) <= room]
+
+    def batches(self, examples: list[Example], rng: random.Random) -> list[list[Example]]:
+        fitting = self.fitting(examples)
+        fitting.sort(key=lambda each: len(each.prompt) + len(each.answer) + 4 * rng.random())
+        size = self.preset.examples
+        found = [fitting[at : at + size] for at in range(0, len(fitting), size)]
+        return rng.sample(found, len(found))
