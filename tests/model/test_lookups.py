@@ -59,7 +59,7 @@ def test_a_special_tokens_name_in_the_corpus_stays_text(material, source, monkey
 def test_candidates_have_every_lesson_but_the_lookups_and_the_lists():
     recipe = RECIPES["full"]
     waiting = set(recipe.lessons) - set(recipe.candidate_lessons)
-    assert {each.source for each in waiting} == {lookups, sources.lists}
+    assert sorted(each.source.__name__ for each in waiting) == ["lists", "lookups"]
 
 
 def test_a_document_that_the_teacher_cannot_read_to_its_end_is_not_taught(material):

@@ -47,11 +47,11 @@ class Material:
             whole += [token if self.writes_new_tokens else written[0], *written[1:]]
         return Example(prompt, ids, whole)
 
-    def ask(self, wording: Wording, ids: list[int]) -> list[int]:
-        """Frame these ids, which stay text even where they spell a special token's name."""
+    def frame(self, wording: Wording) -> Callable[[list[int]], list[int]]:
+        """Give what makes a prompt of ids, which stay text even where they name a special token."""
         frame = wording.render(self.chat, _MARK, "") if self.chat else f"{_MARK}\n"
         opening, closing = (self.student.encode(each, specials=True) for each in frame.split(_MARK))
-        return [*(opening or self.student.prefix), *ids, *closing]
+        return lambda ids: [*(opening or self.student.prefix), *ids, *closing]
 
     def fitting(self, examples: list[Example]) -> list[Example]:
         """Leave out the examples that the teacher could not read to their end."""

@@ -100,10 +100,10 @@ def lists(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     end = [] if chat.turn_end is None else [chat.turn_end]
     for drawn in _windows(material, material.pieces.of, count * _MOST_ITEMS, rng):
         layout, size = rng.choice(LAYOUTS), rng.randint(_LEAST_ITEMS, _MOST_ITEMS)
-        wording, examples = Wording(layout.question, rng.choice(OPENINGS)), []
+        ask, examples = material.frame(Wording(layout.question, rng.choice(OPENINGS))), []
         for at in range(count):
             items = [_item(student, each, rng) for each in drawn[at * size : (at + 1) * size]]
-            prompt = material.ask(wording, student.encode(rng.choice(SEPARATORS).join(items)))
+            prompt = ask(student.encode(rng.choice(SEPARATORS).join(items)))
             answer = student.encode(layout.answer(items)) + end
             examples.append(material.example(prompt, answer, lambda: True))
         if not (found := material.batches(examples, rng)):
@@ -152,11 +152,10 @@ def _framed(
     """The answer is that many of the words' own tokens."""
     student = material.student
     for drawn in _windows(material, ids, material.preset.examples, rng):
-        wording, examples = rng.choice(wordings), []
+        ask, examples = material.frame(rng.choice(wordings)), []
         for window in drawn:
             words = student.encode(_words(student, window))
-            prompt = material.ask(wording, words)
-            examples.append(material.example(prompt, words[:answered], lambda: True))
+            examples.append(material.example(ask(words), words[:answered], lambda: True))
         if not (found := material.batches(examples, rng)):
             return
         yield from found
@@ -170,7 +169,7 @@ def _lookup(material: Material, windows: list[list[int]], rng: random.Random) ->
         for number, text in enumerate(texts, 1)
     ]
     document = "\n".join(map(" ".join, notes))
-    prompt = material.ask(rng.choice(LOOKUPS), student.encode(document))
+    prompt = material.frame(rng.choice(LOOKUPS))(student.encode(document))
     answer, whole, given = list[int](), list[int](), set[int]()
     for name, text in rng.sample(notes, (2 * len(notes) + 2) // 3):
         opening = "\n" * bool(answer) + name
