@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from benchmarks.chat.answers import (
     answers,
@@ -111,6 +112,13 @@ def _repair(language: str, seconds: int = 1800, seed: int = 0) -> Case:
     return Case(job, 0.9, most_tokens=0.88, least_bytes_per_token=1.0)
 
 
+def _longer(language: str, seconds: int) -> Figures:
+    short, long = _repair(language), _repair(language, seconds)
+    yield from long()
+    share = ntrex.token_share(long.job) / ntrex.token_share(short.job)
+    yield Figure("tokens / the shorter repair's", share, most=math.nextafter(1, 0))
+
+
 CASES: dict[str, Callable[[], Figures]] = {
     "itself": Rounded(None),
     "8-bit": Rounded(8),
@@ -121,6 +129,6 @@ CASES: dict[str, Callable[[], Figures]] = {
     "korean-seed-2": _repair("ko", seed=2),
     "japanese": _repair("ja"),
     "hindi": _repair("hi"),
-    "korean-2h": _repair("ko", 7200),
+    "korean-2h": partial(_longer, "ko", 7200),
     "read": Case(Job("ko", GRANITE, 1800, mode="read"), 0.9, most_tokens=0.88),
 }
