@@ -1,6 +1,7 @@
 """A finished repair is carried to siblings and adapters, and measured on a user's own text."""
 
 import json
+import os
 import shutil
 
 import peft
@@ -61,6 +62,10 @@ def weights(model):
     return load_file(model / "model.safetensors")
 
 
+def modes(model):
+    return {path.stat().st_mode & 0o777 for path in model.iterdir()}
+
+
 def fine_tune(base, out):
     """Every weight moves a little, and one special token is added, as in a chat model."""
     shutil.copytree(base, out)
@@ -98,6 +103,17 @@ def test_a_sibling_gets_the_repairs_changes_and_keeps_its_own(folder, tmp_path):
     assert "--apply repair" in card and "No training step" not in card and str(folder) not in card
 
 
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o027, 0o640), (0o077, 0o600)])
+def test_the_weights_can_be_read_by_whoever_can_read_the_rest(folder, tmp_path, umask, mode):
+    before = os.umask(umask)
+    try:
+        apply(folder, folder / "base", tmp_path / "out")
+    finally:
+        os.umask(before)
+    assert modes(tmp_path / "out") == {mode}
+    assert modes(folder / "repair") == {0o666 & ~before}
+
+
 def test_a_budget_tops_a_repair_up(folder, tmp_path):
     report = apply(folder, folder / "base", tmp_path / "out", budget_tokens=4000)
     first = json.loads((folder / "repair/report.json").read_bytes())["evaluation"]["losses"][0]
@@ -116,6 +132,7 @@ def test_an_adapter_is_loaded_on_the_repair_by_stock_peft(folder, tmp_path):
     peft.get_peft_model(model, config).save_pretrained(tmp_path / "adapter")
     report = apply(folder, tmp_path / "adapter", out := tmp_path / "out")
     assert report.adapter and not (out / "model.safetensors").exists()
+    assert len(modes(out)) == 1
     assert "tokmend verify repaired" not in (out / "README.md").read_text("utf-8")
     (scratch := tmp_path / "scratch").mkdir()
     pushed = json.loads(outgoing_files(out, scratch)["adapter_config.json"].read_bytes())

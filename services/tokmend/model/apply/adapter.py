@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 from peft import PeftModel
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from tokmend.errors import InputError
@@ -15,6 +15,7 @@ from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel, refusing
 from tokmend.model.checkpoint.probe import save_probe
 from tokmend.model.checkpoint.save import CHECKPOINT, save_checkpoint
+from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
 from tokmend.model.device import best_device
@@ -42,7 +43,7 @@ def carry_to_adapter(
         stored = load_file(adapter / ADAPTER_WEIGHTS)
     tensors = {name: _grown(name, each, growth, changes, inputs) for name, each in stored.items()}
     (out / CHECKPOINT).mkdir()
-    save_file(tensors, out / CHECKPOINT / ADAPTER_WEIGHTS, metadata={"format": "pt"})
+    save_tensors(tensors, out / CHECKPOINT / ADAPTER_WEIGHTS, metadata={"format": "pt"})
     config = json.loads((adapter / ADAPTER_CONFIG).read_bytes()) | loaded_on
     (out / CHECKPOINT / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2) + "\n", "utf-8")
     parameters, tied = model.parameters, model.tied

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.checkpoint.stored import StoredCheckpoint
+from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.model.checkpoint.trace import text_inputs
 from tokmend.report.quality import LogitsFingerprint
 
@@ -33,7 +34,7 @@ def logits_of(model: LanguageModel, ids: Tensor) -> Tensor:
 
 
 def save_probe(model: LanguageModel, folder: Path) -> None:
-    save_file({"logits": probe(model).contiguous()}, folder / PROBE)
+    save_tensors({"logits": probe(model).contiguous()}, folder / PROBE)
 
 
 def load_probe(folder: Path) -> Tensor:

@@ -8,13 +8,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from tokmend.errors import InputError
 from tokmend.model.checkpoint.grow import Growth, vocabulary_axes
 from tokmend.model.checkpoint.load import LanguageModel, untied
 from tokmend.model.checkpoint.stored import CONFIG, StoredCheckpoint
+from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.source.files import SINGLE_WEIGHTS, WEIGHTS_INDEX
 
 CHECKPOINT = "checkpoint"
@@ -67,7 +68,7 @@ def save_checkpoint(
         for name in edited:
             old = shard[name]
             shard[name] = rounded(old, replaced[name]) if name in replaced else growth.grown(old)
-        save_file(shard | heads, folder / file, metadata={"format": "pt"})
+        save_tensors(shard | heads, folder / file, metadata={"format": "pt"})
     config = growth.patched(stored.config)
     _write_json(folder / CONFIG, untied(config) if _has_own_head(model) else config)
     if stored.files != [SINGLE_WEIGHTS]:

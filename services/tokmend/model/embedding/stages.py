@@ -7,13 +7,14 @@ from pathlib import Path
 
 import torch
 import transformers
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.checkpoint.probe import differ, fingerprint, load_probe, probe, save_probe
 from tokmend.model.checkpoint.save import CHECKPOINT, save_checkpoint
 from tokmend.model.checkpoint.stored import StoredCheckpoint
+from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.model.checkpoint.verify import header_faults, loaded_fault, promise
 from tokmend.model.compute import Compute, reproducible
 from tokmend.model.data import passages
@@ -162,7 +163,7 @@ def _train(
             spent = {n: torch.tensor(getattr(state, n)) for n in ("seconds", "steps", "tokens")}
             partial = snapshot.with_suffix(".partial")
             rows = distiller.rows().detach().cpu()
-            save_file(spent | {"rows": rows}, partial, {"format_version": "1"})
+            save_tensors(spent | {"rows": rows}, partial, {"format_version": "1"})
             partial.replace(snapshot)
             sync()
     return state

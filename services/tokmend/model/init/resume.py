@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
 from transformers.pytorch_utils import Conv1D
 
 from tokmend.errors import InputError
 from tokmend.model.checkpoint.load import LanguageModel
+from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.model.data.dataset import Dataset
 from tokmend.model.data.objective import IGNORED
 from tokmend.model.init.bigrams import BigramFactors
@@ -51,4 +51,4 @@ def write_lora(model: LanguageModel, finished: LanguageModel, rank: int, path: P
             left, values, right = torch.svd_lowrank(change, size, _ITERATIONS)
             tensors[f"{name}.A"] = right.T[:rank].cpu().contiguous()
             tensors[f"{name}.B"] = (left * values)[:, :rank].cpu().contiguous()
-    save_file(tensors, path, metadata={"format_version": "1"})
+    save_tensors(tensors, path, metadata={"format_version": "1"})

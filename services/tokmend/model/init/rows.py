@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from tokmend.model.checkpoint.grow import Growth
 from tokmend.model.checkpoint.load import LanguageModel
+from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.model.data.dataset import Dataset
 from tokmend.model.data.objective import Objective, TokenBatch, TokenRow
 from tokmend.model.data.stats import CorpusStats
@@ -64,7 +65,7 @@ class InitialRows:
 
     def write(self, path: Path) -> None:
         tensors = {f.name: getattr(self, f.name).cpu().contiguous().clone() for f in fields(self)}
-        save_file(tensors, path, metadata={"format_version": "1"})
+        save_tensors(tensors, path, metadata={"format_version": "1"})
 
     def apply(self, model: LanguageModel) -> None:
         model.embedding.weight[self.ids] = self.input_rows.to(model.embedding.weight)

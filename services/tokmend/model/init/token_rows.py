@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from tokmend.model.checkpoint.load import LanguageModel
+from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.model.data.pieces import OldPieces
 from tokmend.model.init.mixed_rows import MixedRows
 from tokmend.model.init.piece_states import early_changes
@@ -36,7 +37,7 @@ class TaughtRows(NamedTuple):
         tensors = {
             name: rows.detach().cpu().contiguous().clone() for name, rows in self._asdict().items()
         }
-        save_file(tensors, path, metadata={"format_version": "1"})
+        save_tensors(tensors, path, metadata={"format_version": "1"})
 
     @torch.no_grad()
     def apply(self, model: LanguageModel, ids: Tensor) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 import orjson
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
+from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.model.train.budget import TrainState
 from tokmend.model.train.learner import Learner
 
@@ -29,7 +29,7 @@ class Snapshot:
             tensors |= {f"{index}.{name}": part.detach().cpu() for name, part in parts.items()}
         partial = self.path.with_suffix(".partial")
         metadata = {"format_version": "1", "run": orjson.dumps(asdict(state)).decode()}
-        save_file(tensors, partial, metadata=metadata)
+        save_tensors(tensors, partial, metadata=metadata)
         partial.replace(self.path)
         self.sync()
 
