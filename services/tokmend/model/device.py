@@ -36,7 +36,13 @@ def release_memory(device: torch.device) -> None:
     gc.collect()
     if device.type != "cpu":
         getattr(torch, device.type).empty_cache()
-    elif _GLIBC:
+    else:
+        trim_heap()
+
+
+def trim_heap() -> None:
+    """Give free pages back. Training leaves a wide heap, all of which later work comes to touch."""
+    if _GLIBC:
         _GLIBC.malloc_trim(0)
 
 

@@ -13,7 +13,7 @@ from tokmend.model.data.chat import Chat
 from tokmend.model.data.held_out import HeldOut, held_out, held_out_by_corpus
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
-from tokmend.model.device import best_device, release_memory
+from tokmend.model.device import best_device, release_memory, trim_heap
 from tokmend.model.evaluate.baseline import find_doubt
 from tokmend.model.evaluate.chat_checks import check_chat, whole_characters
 from tokmend.model.evaluate.generation import measure_generation, openings
@@ -75,6 +75,7 @@ def evaluate(
         progress(f"scoring {text.name} text", 0.05 + 0.3 * index / len(texts))
         measure = partial(_loss, text, old, new, tokens, control.get(text.name))
         losses.append(keep(text.name, Loss, measure))
+        trim_heap()
     corpora = held_out_by_corpus(inputs.texts, replay, old.model)
     corpus_losses = tuple(
         keep(f"corpus-{at}", Loss, partial(_loss, text, old, new, tokens, None))
@@ -99,6 +100,7 @@ def evaluate(
         for skill, shown in measure_skills(chat, old, new, tasks, inputs.margins.skill, journal):
             skills.append(skill)
             answers += shown
+            trim_heap()
             progress("measuring skills", 0.55 + 0.45 * len(skills) / len(tasks))
         checks = (*checks, whole_characters(skills))
     tests = tuple[TestResult, ...]()
