@@ -39,7 +39,7 @@ class TrainConfig(Record):
     sink_weight: float = 1.0
     """This weighs the penalty on a token that turns into an attention sink."""
     int8: bool = True
-    """On an x86 CPU, training multiplies by the frozen layers in int8."""
+    """On an x86 CPU that gains by it, training multiplies by the frozen layers in int8."""
     replay_weight: float = 1.2
     replay_labels: float = 0.2
     """The replay text has this share in its labels. The rest is what the original predicts."""

@@ -1,6 +1,7 @@
-"""Products with a frozen matrix in 8-bit integers, which an x86 CPU does faster than float32."""
+"""Products with a frozen matrix in 8-bit integers, which most x86 CPUs do faster than float32."""
 
 import platform
+import timeit
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -17,6 +18,7 @@ _WEIGHT_STEPS = 63
 _INPUT_STEPS, _INPUT_ZERO = 127, 128
 _UNSIGNED = 0x7FFFFFFF
 _TINY = 1e-30
+_TIMINGS = 5
 
 _Floats = NDArray[np.float32]
 
@@ -107,3 +109,14 @@ def is_available() -> bool:
     except (AttributeError, RuntimeError, TypeError):
         return False
     return torch.allclose(products, signs @ signs.T, atol=0.01)
+
+
+@cache
+def is_faster() -> bool:
+    """Time one layer's product both ways. On AMD's first Zen cores int8 takes twice as long."""
+    rows, matrix = torch.ones(192, 768), torch.ones(1536, 768)
+    packed, rounded = Int8Matrix(matrix), Int8Rows.of(rows)
+    products = (lambda: packed.times(rounded), lambda: rows @ matrix.T)
+    turns = [[timeit.timeit(each, number=1) for each in products] for _ in range(_TIMINGS)]
+    in_int8, in_float32 = map(min, zip(*turns, strict=True))
+    return bool(in_int8 < in_float32)

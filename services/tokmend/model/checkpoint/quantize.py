@@ -70,6 +70,9 @@ class Int8Layers:
         is_plain_cpu = model.device.type == "cpu" and model.head.weight.dtype == torch.float32
         if not (wanted and is_plain_cpu and int8.is_available()):
             return
+        # A run that must repeat cannot leave the choice to a timing.
+        if not (torch.are_deterministic_algorithms_enabled() or int8.is_faster()):
+            return
         quantizer, last = Quantizer(), list[Tensor]()
 
         def copy(layer: nn.Linear, arguments: tuple[Tensor, ...]) -> None:
