@@ -39,8 +39,8 @@ class Case:
 
     def __call__(self) -> Figures:
         job = self.job
-        job.through("calibrate")
-        yield Figure("peak GB of calibration", _peak_bytes(job) / 1e9, most=8)
+        job.through("evaluate")
+        yield Figure("peak GB", job.peak_bytes() / 1e9, most=8)
         yield Figure("tokens / original", ntrex.token_share(job), most=self.most_tokens)
         shares = []
         for task in skill_tasks(job):
@@ -87,10 +87,6 @@ class Case:
         yield Figure("the verdict agrees with NTREX", agrees, 1, detail=detail)
         wanted = ("worse",) if self.must_be_worse else ("better", "even")
         yield Figure(f"the verdict is {' or '.join(wanted)}", verdict in wanted, 1)
-
-
-def _peak_bytes(job: Job) -> int:
-    return max(int((job.folder / f"{s}.peak").read_text()) for s in ("initialize", "calibrate"))
 
 
 def _losses(job: Job, repaired: bool) -> list[float]:

@@ -79,6 +79,21 @@ def test_a_model_whose_answers_changed_fails(instruct):
     assert statuses(instruct, broken) == ["passed", "failed", "failed"]
 
 
+def test_a_repair_writes_only_the_answers_that_it_changes(instruct, monkeypatch):
+    asked, answers = [], Chat.answers
+
+    def counted(chat, model, questions, tokens):
+        asked.append(len(questions))
+        return answers(chat, model, questions, tokens)
+
+    monkeypatch.setattr(Chat, "answers", counted)
+    endless = opened(instruct)
+    endless.model.head.weight[endless.tokenizer.token_to_id("<|im_end|>")] *= -1
+    assert statuses(instruct, opened(instruct)) == ["passed"] * 3
+    assert statuses(instruct, endless)[0] == "failed"
+    assert asked == [8, 0, 8, 8]
+
+
 def test_a_model_without_a_template_is_not_a_chat_model(instruct, tmp_path):
     shutil.copy(instruct / "tokenizer.json", tmp_path)
     assert Chat.find(tmp_path, opened(instruct)) is None

@@ -11,10 +11,12 @@ from tests.support.devices import in_float32
 from tests.support.model_jobs import WORDS, Stages, model_inputs, tiny_stages
 from tests.support.tiny_models import ENGLISH, HIDDEN_SIZE, tiny_model
 from tokmend.errors import InputError
+from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.checkpoint.rehearsal import rehearse
 from tokmend.model.checkpoint.stored import StoredCheckpoint
 from tokmend.model.checkpoint.verify import check_weights
 from tokmend.model.config import TrainConfig
+from tokmend.model.device import best_device
 
 EMBEDDING = "model.embed_tokens.weight"
 
@@ -43,6 +45,19 @@ def with_architecture(folder, model_type, **fields):
     config = transformers.AutoConfig.for_model(model_type, num_attention_heads=2, **fields)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     return folder
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_a_model_loaded_beside_another_shares_only_the_weights_that_are_equal(tmp_path, tied):
+    old, new = (tiny_model(tmp_path / name, "llama", tied=tied) for name in ("old", "new"))
+    changed = {EMBEDDING, "model.layers.1.mlp.up_proj.weight"}
+    edit_weights(new, lambda tensors: [tensors[name][-1, -1].add_(1) for name in changed])
+    original, alone = (LanguageModel.load(folder, best_device()) for folder in (old, new))
+    repaired = LanguageModel.load(new, best_device(), beside=original)
+    theirs, ours, wanted = (dict(m.module.named_parameters()) for m in (original, repaired, alone))
+    assert {name for name in ours if ours[name].data_ptr() != theirs[name].data_ptr()} == changed
+    assert all(ours[name].equal(weight) for name, weight in wanted.items())
+    assert repaired.tied == tied
 
 
 def test_padding_rows_are_put_to_use_and_the_rest_get_no_likelier(tmp_path):

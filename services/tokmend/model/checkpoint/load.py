@@ -54,8 +54,18 @@ class LanguageModel:
     stored_names: Mapping[str, str]
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device, kind: Kind | None = None) -> Self:
-        """By default the folder's own files tell the kind."""
+    def load(
+        cls,
+        folder: Path,
+        device: torch.device,
+        kind: Kind | None = None,
+        *,
+        beside: "LanguageModel | None" = None,
+    ) -> Self:
+        """By default the folder's own files tell the kind.
+
+        Weights that equal those of `beside` share their memory, so neither model may be changed.
+        """
         stored = StoredCheckpoint.read(folder)
         if stored.parameters > _SMALL_PARAMETERS:
             release_memory(device)  # An earlier stage can leave its model in a cycle.
@@ -76,6 +86,8 @@ class LanguageModel:
             message = f"{folder} has no {missing[0]}; give a checkpoint with all of its weights"
             raise InputError("model-unsupported", message)
         names = find_stored_names(module, stored)
+        if beside:
+            _share_equal_weights(module, beside)
         module = module.to(device).eval().requires_grad_(False)
         return cls(module, kind, stored, device, _trace(module, kind), names)
 
@@ -267,6 +279,14 @@ def outputs_of(blocks: Iterable[nn.Module]) -> Iterator[list[Tensor]]:
         for block in blocks:
             hooks.enter_context(block.register_forward_hook(note))
         yield seen
+
+
+def _share_equal_weights(module: nn.Module, other: LanguageModel) -> None:
+    """They reach the device one by one, so that it never holds both copies of a frozen body."""
+    theirs = dict(other.module.named_parameters())
+    for name, weight in module.named_parameters():
+        placed = weight.data.to(other.device)
+        weight.data = theirs[name].data if name in theirs and placed.equal(theirs[name]) else placed
 
 
 def _kind(config: Any) -> Kind:

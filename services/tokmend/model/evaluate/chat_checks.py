@@ -3,6 +3,8 @@
 import json
 import math
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 
 from tokmend.model.data.chat import Chat
 from tokmend.model.data.decoder import Decoder
@@ -30,15 +32,20 @@ _TOOL_CALLS = (
 
 
 def check_chat(chat: Chat, old: Objective, new: Objective, tokens: int) -> tuple[ChatCheck, ...]:
-    count = len(_QUESTIONS)
-    before, after = (chat.answers(each, [*_QUESTIONS, *_TOOL_CALLS], tokens) for each in (old, new))
+    """The original's answers are the repair's drafts, so it writes only those that it changes."""
+    count, questions = len(_QUESTIONS), (*_QUESTIONS, *_TOOL_CALLS)
+    before = chat.answers(old, questions, tokens)
+    choices = list(map(partial(_first_choices, new), chat.prompts(new, questions), before))
+    changed = [at for at, answer in enumerate(before) if choices[at] != answer]
+    written = iter(chat.answers(new, [questions[at] for at in changed], tokens))
+    after = [next(written) if at in changed else answer for at, answer in enumerate(before)]
     calls = [
         [_call(each, ids) for ids in answers[count:]]
         for each, answers in ((old, before), (new, after))
     ]
     return (
         _turns_end(chat, before, after),
-        _same_answers(new, chat.prompts(new, _QUESTIONS), before[:count], after[:count]),
+        _same_answers(before[:count], choices[:count]),
         _same_calls(*calls),
     )
 
@@ -60,17 +67,16 @@ def _turns_end(chat: Chat, before: list[list[int]], after: list[list[int]]) -> C
     return _check("English turns end", new >= old - 1 if old > len(before) / 2 else None, detail)
 
 
-def _same_answers(
-    new: Objective, prompts: list[list[int]], before: list[list[int]], after: list[list[int]]
-) -> ChatCheck:
+def _first_choices(model: Objective, prompt: list[int], answer: list[int]) -> list[int]:
+    """Give the greedy token at each place of the answer, teacher-forced."""
+    ids = [*prompt, *answer[:-1]][-model.model.context_tokens :]
+    return Decoder(model.model, model.start).read([ids], len(answer))[0].argmax(1).tolist()
+
+
+def _same_answers(before: list[list[int]], choices: list[list[int]]) -> ChatCheck:
     """One near tie changes all that follows, so each token is judged after the original's own."""
-    agreed, decoder = 0, Decoder(new.model, new.start)
-    for prompt, answer in zip(prompts, before, strict=True):
-        ids = [*prompt, *answer[:-1]][-new.model.context_tokens :]
-        agreed += sum(
-            map(int.__eq__, decoder.read([ids], len(answer))[0].argmax(1).tolist(), answer)
-        )
-    share, same = agreed / sum(map(len, before)), sum(map(list.__eq__, before, after))
+    agreed = sum(map(int.__eq__, chain(*before), chain(*choices)))
+    share, same = agreed / sum(map(len, before)), sum(map(list.__eq__, before, choices))
     detail = (
         f"{share:.0%} of the original's tokens are still the first choice, where "
         f"{LEAST_AGREEMENT:.0%} must be; {same} of {len(before)} answers are word for word the same"

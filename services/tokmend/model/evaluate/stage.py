@@ -62,9 +62,8 @@ def evaluate(
     device = best_device()
     replay = Replay.read(initialized / REPLAY)
     old = replay.objective(LanguageModel.load(inputs.source, device), inputs.old_tokenizer)
-    new = replay.objective(
-        LanguageModel.load(calibrated / CHECKPOINT, device), inputs.tokenizer / "tokenizer.json"
-    )
+    repaired = LanguageModel.load(calibrated / CHECKPOINT, device, beside=old.model)
+    new = replay.objective(repaired, inputs.tokenizer / "tokenizer.json")
     weights_match = promise(_fault(old, new, calibrated))
     preset = old.model.preset
     texts = held_out(inputs.texts, replay, old.model)
