@@ -83,7 +83,7 @@ def test_the_size_found_passes_and_is_near_the_largest_that_does(power, most_tri
         tried.append(at)
         return (savings[at] / limit) ** power
 
-    found = largest_passing(savings, harm_at)
+    found = largest_passing(savings, harm_at, lambda: False)
     best = max((at for at, saving in enumerate(savings) if saving <= limit), default=0)
     assert best - (1 if power >= 0.5 else 9) <= found <= best
     assert found in tried and len(set(tried)) == len(tried) <= most_tries
@@ -97,8 +97,20 @@ def test_a_size_that_just_fails_is_followed_by_its_neighbour():
         tried.append(at)
         return harms[at]
 
-    assert largest_passing(savings, harm_at) == 16
+    assert largest_passing(savings, harm_at, lambda: False) == 16
     assert tried == [12, 19, 17, 16]
+
+
+@pytest.mark.parametrize("limit", [0.06, 0.2])
+def test_a_search_that_is_late_goes_on_only_until_a_size_passes(limit):
+    savings, tried = [0.05 * 1.06**at for at in range(30)], []
+
+    def harm_at(at):
+        tried.append(at)
+        return (savings[at] / limit) ** 2
+
+    found = largest_passing(savings, harm_at, lambda: True)
+    assert [at for at in tried if savings[at] <= limit] == [found] == tried[-1:]
 
 
 def test_the_search_aims_inside_each_margin_of_the_verdict():
@@ -143,6 +155,10 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
     second, larger, _ = repair("second", 0.7, resume=tmp_path / "first")
     assert larger.items() > vocab.items()
     assert second.rebuild.target.after < 0.9 * first.rebuild.target.after
+    monkeypatch.setattr("tokmend.model.teach._LATE", 0)
+    hurried = repair("hurried", 1, budget_seconds=600)[0]
+    [only] = hurried.initialization.distillation.tried
+    assert hurried.rebuild.new_tokens == only.new_tokens < second.rebuild.new_tokens
 
 
 @pytest.mark.parametrize(("language", "is_cut"), [("pl", True), ("ne", False)])

@@ -38,6 +38,8 @@ from tokmend.report.quality import Distillation, TriedSize
 
 _INTERVIEW, _WARM_UP, _HARM, _CANDIDATES = 0.1, 0.14, 0.07, 0.3
 """Each step takes this share of what setting up and the search leave. Calibration has the rest."""
+_LATE = 0.75
+"""The search settles after this share of the budget, since some lessons come only after it."""
 _MOST_UNSAVED_SECONDS = 120
 _TOKENS_A_PROMPT, _LEAST_PROMPTS, _MOST_PROMPTS = 3000, 24, 512
 """Validation has one prompt for so many tokens of the budget."""
@@ -68,6 +70,7 @@ def teach(
     """Without `cut_back` the vocabulary stays as it is. `finished` has rows to start from."""
     model, offered = original.model, len(inputs.new_tokens.tokens)
     compute = Compute.of(inputs, model.device, model.stored.parameters)
+    late = _LATE * compute.most_seconds
     if cut_back and compute.teachable < len(inputs.optional_tokens):
         progress("cutting the vocabulary back", 0)
         inputs = cut_back(inputs.optional_tokens[compute.teachable :])
@@ -108,7 +111,9 @@ def teach(
         dropped = [each.dropped for each in trained]
         school.train(recipe.candidate_lessons, dropped, _CANDIDATES, within(progress, 0.45, 0.85))
         progress("searching for the largest vocabulary that passes", 0.85)
-        size, tried = _search(classroom, vocabularies, validation, sizes, rows_before, journal)
+        size, tried = _search(
+            classroom, vocabularies, validation, sizes, rows_before, journal, late
+        )
         inputs = cut_back(size.dropped) if size.dropped else inputs
         student = replay.objective(model, inputs.tokenizer / "tokenizer.json")
         slots = {name: slot for slot, name in enumerate(vocabularies.names)}
@@ -166,6 +171,7 @@ def _search(
     sizes: Sequence[Size],
     rows_before: int,
     journal: Journal,
+    late_seconds: float,
 ) -> tuple[Size, list[TriedSize]]:
     """Where none passes the smallest is kept, and the verdict says what it loses."""
     model, names, tried = classroom.model, vocabularies.names, list[TriedSize]()
@@ -182,7 +188,10 @@ def _search(
         tried.append(journal.keep(f"size-{len(size.dropped)}", TriedSize, lambda: measure(size)))
         return validation.harm(tried[-1].reading, tried[-1].loss_change)
 
-    return sizes[largest_passing([size.saving for size in sizes], harm_at)], tried
+    def is_late() -> bool:
+        return journal.keep(f"late-{len(tried)}", bool, lambda: journal.seconds > late_seconds)
+
+    return sizes[largest_passing([size.saving for size in sizes], harm_at, is_late)], tried
 
 
 def _nearest(sizes: Sequence[Size], saving: float) -> Size:

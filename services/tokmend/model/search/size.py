@@ -6,15 +6,18 @@ from collections.abc import Callable, Sequence
 _INTERPOLATED_TRIES = 3
 
 
-def largest_passing(savings: Sequence[float], harm_at: Callable[[int], float]) -> int:
+def largest_passing(
+    savings: Sequence[float], harm_at: Callable[[int], float], is_late: Callable[[], bool]
+) -> int:
     """Give an index of the rising `savings`. A size passes up to a harm of 1, and else 0 is given.
 
     Harm grows nearly in proportion to the saving, so each try is where the line through the last
     pass and the last failure reaches 1 (regula falsi). Where that is slow, bisection takes over.
+    Once it `is_late`, any size that has passed will do.
     """
     low, high, at = -1, len(savings), (len(savings) - 1) // 2
     passed, failed, tries, least_miss = (0.0, 0.0), None, 0, 1.0
-    while low + 1 < high:
+    while low + 1 < high and not (low >= 0 and is_late()):
         harm, tries = harm_at(at), tries + 1
         is_closing, least_miss = abs(harm - 1) < least_miss / 2, min(abs(harm - 1), least_miss)
         if harm <= 1:
