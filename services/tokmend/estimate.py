@@ -11,6 +11,7 @@ from tokmend.request import JobRequest
 
 _DEFAULT_SECONDS_PER_PARAMETER = {"cpu": 180 / 135e6, "mps": 120 / 135e6, "cuda": 3600 / 8e9}
 _LEAST_DEFAULT_SECONDS, _MOST_DEFAULT_SECONDS = 120, 4 * 3600
+_USUAL_CPU_FLOPS, _MOST_STRETCH = 2.5e11, 4
 _SETUP_TOKENS = {True: 35_000, False: 25_000}
 _JUDGING_TOKENS = {True: 105_000, False: 90_000}
 """A chat model's work, and another's, takes as long as reading so many tokens on a CPU."""
@@ -40,7 +41,13 @@ class Machine(Record):
 
 
 _USUAL_MACHINES = (
-    Machine(name="Two CPU cores", device="cpu", flops=2.5e11, weight_bytes=4, memory_bytes=2**34),
+    Machine(
+        name="Two CPU cores",
+        device="cpu",
+        flops=_USUAL_CPU_FLOPS,
+        weight_bytes=4,
+        memory_bytes=2**34,
+    ),
     Machine(name="An H100", device="cuda", flops=6e14, weight_bytes=2, memory_bytes=80 * 10**9),
 )
 
@@ -58,6 +65,8 @@ class Estimate(Record):
     disk_bytes: int
     most_saving: float | None
     """A model that knows the language keeps as much of this as passes its verdict."""
+    stretch: float = 1.0
+    """The default budget is this many times its usual length, because the CPU is slow."""
 
     def require_fit(self) -> None:
         machine = self.machine
@@ -92,6 +101,12 @@ def default_seconds(device: str, parameters: int) -> float:
     return round(min(max(seconds, _LEAST_DEFAULT_SECONDS), _MOST_DEFAULT_SECONDS), -1)
 
 
+def _stretch(machine: Machine, seconds: float) -> float:
+    """Give a slow CPU the time for the usual work. Even a slow GPU does far more than that."""
+    slowness = _USUAL_CPU_FLOPS / machine.flops if machine.device == "cpu" else 1
+    return min(max(round(slowness, 1), 1), _MOST_STRETCH, _MOST_DEFAULT_SECONDS / seconds)
+
+
 def estimate(request: JobRequest, diagnosis: Diagnosis, machine: Machine) -> Estimate | None:
     """Give None where the size of the model is not known."""
     source = diagnosis.source
@@ -103,7 +118,9 @@ def estimate(request: JobRequest, diagnosis: Diagnosis, machine: Machine) -> Est
     setup = _SETUP_TOKENS[source.is_chat] * scale
     if request.budget_tokens is not None:
         budgets.append(setup + _TRAINING_OVER_READING * request.budget_tokens * a_token)
-    budget = min(budgets, default=default_seconds(machine.device, parameters) * request.trains)
+    usual = default_seconds(machine.device, parameters)
+    stretch = 1 if budgets else _stretch(machine, usual)
+    budget = min(budgets, default=usual * stretch * request.trains)
     weights, stored = machine.weight_bytes * parameters, source.shape.weight_bytes * parameters
     files = _FILE_SECONDS / 3 + stored / _BYTES_A_SECOND
     seconds = {
@@ -123,6 +140,7 @@ def estimate(request: JobRequest, diagnosis: Diagnosis, machine: Machine) -> Est
         least_memory_bytes=2 * weights,
         disk_bytes=round(1.3 * stored),
         most_saving=chosen.saving if chosen else None,
+        stretch=stretch,
     )
 
 

@@ -44,8 +44,9 @@ class Compute:
         if (most_seconds := inputs.budget_seconds) is None:
             is_counted = math.isfinite(most_tokens)
             most_seconds = math.inf if is_counted else default_seconds(device.type, parameters)
-        seconds = min(most_seconds, most_tokens / rate)
-        return cls(seconds, min(most_tokens, most_seconds * rate), most_seconds, most_tokens)
+        seconds = min(most_seconds, most_tokens / rate) * inputs.stretch
+        tokens = min(most_tokens, most_seconds * rate)
+        return cls(seconds, tokens, most_seconds * inputs.stretch, most_tokens)
 
     def less(self, seconds: float) -> Self:
         """Give the budget that is left for shares to be taken of."""

@@ -63,6 +63,8 @@ class ModelInputs:
     language: str | None = None
     """This is the target language's English name, where it is known."""
     budget_tokens: int | None = None
+    stretch: float = 1.0
+    """A slow CPU gets this many times the default budget's seconds, for the same work."""
     resumed: Path | None = None
     """Training goes on from this checkpoint, a repair of `source`."""
     optional_tokens: tuple[str, ...] = ()

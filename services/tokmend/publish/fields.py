@@ -38,7 +38,7 @@ PUBLIC: dict[type[Record], str] = {
     tokenizer.Replacement: "id old_token new_token",
     tokenizer.PromiseCheck: "number name status detail",
     quality.Initialization: """method rows parameters_before parameters_after tied_before
-        tied_after seconds adapter rows_after loss_ratio untying_gain distillation""",
+        tied_after seconds adapter rows_after loss_ratio untying_gain distillation stretch""",
     quality.Distillation: """teacher_weight exchanges tokens_offered tokens_dropped larger_sizes
         tried steps tokens""",
     quality.TriedSize: "new_tokens saving reading loss_change passed",

@@ -76,6 +76,8 @@ class Initialization(Record):
     untying_gain: float | None = None
     """A separate head lowered the first loss by this share, where both were tried."""
     distillation: Distillation | None = None
+    stretch: float = 1.0
+    """The default budget was this many times its usual length, because the CPU was slow."""
 
 
 class Control(Record):

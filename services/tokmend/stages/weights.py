@@ -24,7 +24,7 @@ from tokmend.model.machine import this_machine
 from tokmend.progress import silent
 from tokmend.proof.checks import require_kept
 from tokmend.proof.loading import LoadCheck
-from tokmend.report.quality import Margins
+from tokmend.report.quality import Initialization, Margins
 from tokmend.report.source import Source
 from tokmend.report.tokenizer import Diagnosis, NewTokens
 from tokmend.request import JobRequest
@@ -49,10 +49,10 @@ def initialize(workspace: Workspace, resumed: Path | None = None) -> None:
         expected.require_fit()
         if expected.shortfall:
             workspace.progress(expected.shortfall, 0)
-    fitting_memory(partial(_initialize, workspace, resumed))
+    fitting_memory(partial(_initialize, workspace, resumed, expected.stretch if expected else 1))
 
 
-def _initialize(workspace: Workspace, resumed: Path | None) -> None:
+def _initialize(workspace: Workspace, resumed: Path | None, stretch: float) -> None:
     request, smaller = workspace.request, workspace.out / filenames.CUT_BACK
     artifacts = TokenizerArtifacts(workspace, workspace.artifacts("rebuild"))
     recipe = Recipe.read(artifacts.diagnosed / filenames.RECIPE)
@@ -62,7 +62,7 @@ def _initialize(workspace: Workspace, resumed: Path | None) -> None:
         def inputs_of(artifacts: TokenizerArtifacts) -> ModelInputs:
             optional = optional_tokens(recipe) if is_free else ()
             inputs = folders.enter_context(model_inputs(artifacts))
-            return replace(inputs, optional_tokens=optional, resumed=resumed)
+            return replace(inputs, optional_tokens=optional, resumed=resumed, stretch=stretch)
 
         def cut_back(dropped: Collection[str]) -> ModelInputs:
             nonlocal recipe
@@ -82,7 +82,7 @@ def _initialize(workspace: Workspace, resumed: Path | None) -> None:
             result = fill_rows(
                 inputs, workspace.out, workspace.progress, cut_back, _journal(workspace)
             )
-    result.write(workspace.out / filenames.RESULT)
+    result.model_copy(update={"stretch": stretch}).write(workspace.out / filenames.RESULT)
 
 
 def calibrate(workspace: Workspace) -> None:
@@ -91,9 +91,11 @@ def calibrate(workspace: Workspace) -> None:
 
 def _calibrate(workspace: Workspace) -> None:
     initialized, out = workspace.artifacts("initialize"), workspace.out
+    # The two stages share one budget, so the machine is not timed again.
+    stretch = Initialization.read(initialized / filenames.RESULT).stretch
     with model_inputs(TokenizerArtifacts(workspace)) as inputs:
         calibration = (embedding.calibrate if embedding.is_embedding_model(inputs) else train)(
-            inputs,
+            replace(inputs, stretch=stretch),
             initialized,
             out,
             workspace.checkpoints,

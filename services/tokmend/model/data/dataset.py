@@ -45,7 +45,7 @@ class Dataset:
     ) -> Self:
         model = objective.model
         lines, validation = split_lines(inputs.texts)
-        size = Compute.of(inputs, model.device, model.stored.parameters).seconds
+        size = Compute.of(inputs, model.device, model.stored.parameters).seconds / inputs.stretch
         size = min(max(size * _COUNTED_BYTES_A_SECOND, _LEAST_COUNTED_BYTES), _MOST_COUNTED_BYTES)
         counted = passages.spread(lines, int(size))
         stats = CorpusStats.count(objective, counted, growth, inputs.target_pattern)
