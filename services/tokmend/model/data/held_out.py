@@ -1,5 +1,6 @@
 """The passages that every model of a job is scored on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tokmend.model.checkpoint.load import LanguageModel
@@ -20,7 +21,7 @@ class HeldOut:
 
 def held_out(texts: Texts, replay: Replay, model: LanguageModel) -> list[HeldOut]:
     """Cut by bytes alone, and short enough to fit the context at one token a byte."""
-    most, size = _passage_bytes(replay, model), model.preset.held_out_bytes
+    most, size = passage_bytes(replay.prefix, model), model.preset.held_out_bytes
     target = list(passages.cut(passages.read_lines(texts.held_out), most))
     english = list(passages.cut(replay.held_out_english, most))
     code = passages.code_passages(passages.SCORED_MODULES, most)
@@ -37,10 +38,10 @@ def held_out_by_corpus(texts: Texts, replay: Replay, model: LanguageModel) -> li
     size = model.preset.held_out_bytes // min(max(len(texts.corpora), 1), 4)
     found = []
     for source, path in texts.corpora:
-        own = list(passages.cut(passages.read_lines(path), _passage_bytes(replay, model)))
+        own = list(passages.cut(passages.read_lines(path), passage_bytes(replay.prefix, model)))
         found.append(HeldOut("target", source, passages.spread(own, size)))
     return [each for each in found if each.passages]
 
 
-def _passage_bytes(replay: Replay, model: LanguageModel) -> int:
-    return min(PASSAGE_BYTES, model.context_tokens - len(replay.prefix) - 8)
+def passage_bytes(prefix: Sequence[int], model: LanguageModel) -> int:
+    return min(PASSAGE_BYTES, model.context_tokens - len(prefix) - 8)

@@ -16,6 +16,7 @@ from tokmend.model.presets import Preset
 from tokmend.source.chat_template import Message
 
 _MARK = "\ue000"
+_SPLIT_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,18 @@ class Material:
             ids += written
             whole += [token if self.writes_new_tokens else written[0], *written[1:]]
         return Example(prompt, ids, whole)
+
+    def split(self, ids: list[int], rng: random.Random) -> list[int]:
+        """Undo the last merges of some tokens, as BPE-dropout does (Provilkov et al., 2020).
+
+        A token that begins a longer one is otherwise never followed by the rest of it. Its row
+        would learn that the rest cannot come, though a model may write it or a prompt end with it.
+        """
+        splits, found = self.pieces.splits, list[int]()
+        for token in ids:
+            is_split = token in splits and rng.random() < _SPLIT_SHARE
+            found += rng.choice(splits[token]) if is_split else [token]
+        return found
 
     def frame(self, wording: Wording) -> Callable[[list[int]], list[int]]:
         """Give what makes a prompt of ids, which stay text even where they name a special token."""

@@ -41,7 +41,8 @@ def windows(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     """A few tokens round a new one, as a passage would hold them."""
     prefix = material.student.prefix
     for drawn in _windows(material, material.pieces.of, material.preset.windows, rng):
-        if not (examples := material.fitting([Example(prefix, window) for window in drawn])):
+        examples = [Example(prefix, material.split(window, rng)) for window in drawn]
+        if not (examples := material.fitting(examples)):
             return
         yield examples
 
@@ -52,7 +53,9 @@ def texts(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     drawn = sentences(material.lines, preset.row_tokens, rng)
     while found := material.batches(
         [
-            material.example(student.prefix, student.encode(text), lambda: True)
+            material.example(
+                student.prefix, material.split(student.encode(text), rng), lambda: True
+            )
             for text in islice(drawn, _SORTED_BATCHES * preset.examples)
         ],
         rng,

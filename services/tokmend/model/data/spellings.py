@@ -12,6 +12,7 @@ import torch
 
 from tokmend.model.checkpoint.onednn import fast_linear
 from tokmend.model.data.objective import Objective
+from tokmend.model.data.pieces import merged
 from tokmend.model.data.tree import Path, TreeReader
 from tokmend.report.tokenizer import NewToken
 
@@ -38,7 +39,7 @@ class Spellings:
             pieces = pieces if len(context) + len(pieces) <= room else (token,)
             edges = []
             for start in range(len(pieces)):
-                path = (*context, *self._merged(pieces[:start]))
+                path = (*context, *merged(pieces[:start], self._token_of))
                 for end in range(start + 1, len(pieces) + 1):
                     is_whole = end - start == len(pieces)
                     if (step := token if is_whole else self._one(pieces[start:end])) is not None:
@@ -58,18 +59,6 @@ class Spellings:
 
     def _one(self, pieces: Path) -> int | None:
         return pieces[0] if len(pieces) == 1 else self._token_of.get(pieces)
-
-    def _merged(self, pieces: Path) -> list[int]:
-        """Join neighbours into new tokens, the earliest token first, as BPE does."""
-        runs: list[Path] = [(piece,) for piece in pieces]
-        while joins := [
-            (self._token_of[joined], at)
-            for at in range(len(runs) - 1)
-            if (joined := runs[at] + runs[at + 1]) in self._token_of
-        ]:
-            at = min(joins)[1]
-            runs[at : at + 2] = [runs[at] + runs[at + 1]]
-        return [self._token_of.get(run, run[0]) for run in runs]
 
     @torch.no_grad()
     def _fill(self, steps: dict[Path, dict[int, float]]) -> None:

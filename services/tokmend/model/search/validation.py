@@ -9,8 +9,10 @@ from statistics import fmean
 import regex
 
 from tokmend.model.checkpoint.quantize import Int8Layers
+from tokmend.model.data import passages
 from tokmend.model.data.chat import Chat, Reply
 from tokmend.model.data.conversations import sentences
+from tokmend.model.data.held_out import passage_bytes
 from tokmend.model.data.objective import Objective
 from tokmend.model.evaluate.grading import Reading, render
 from tokmend.model.evaluate.prompts import Prompt
@@ -22,6 +24,7 @@ from tokmend.report.quality import TriedSize
 
 _READ, _OPENING = "Render the following in English.", "Rendered in English:\n\n"
 _SENTENCE_BYTES, _ANSWER_BYTES = 130, 80
+_SCORED_BYTES_A_PROMPT = 190
 _AIM = 0.85
 """A size may lose this share of a margin, so that the verdict's own sample seldom disagrees."""
 
@@ -47,13 +50,17 @@ class Validation:
         most = min(_SENTENCE_BYTES, original.model.context_tokens // 4)
         drawn = islice(sentences(lines, most, random.Random(0)), 20 * prompts)
         texts = sorted(dict.fromkeys(drawn), key=lambda text: len(text.encode()) < most / 2)
-        self._texts = texts[:prompts]
-        self._bits = journal.keep("bits", float, lambda: sum(score(original, self._texts).bits))
+        # Rows gain in a text's first words and lose after them, so sentences would flatter them.
+        cut = list(passages.cut(lines, passage_bytes(original.prefix, original.model)))
+        self._passages = passages.spread(cut, _SCORED_BYTES_A_PROMPT * prompts)
+        self._bits = journal.keep(
+            "passage-bits", float, lambda: sum(score(original, self._passages).bits)
+        )
         self._reading, self._read = None, 0.0
         if chat:
             self._prompts = [
                 Prompt(f"{_READ}\n\n{text}", _ANSWER_BYTES, opening=_OPENING)
-                for text in self._texts
+                for text in texts[:prompts]
             ]
             rendered = [render(chat, prompt) for prompt in self._prompts]
 
@@ -75,7 +82,7 @@ class Validation:
 
     def measure(self, student: Objective, new_tokens: int, saving: float) -> TriedSize:
         kept = None
-        bits = sum(score(student, self._texts, self._inputs.new_tokens.tokens).bits)
+        bits = sum(score(student, self._passages, self._inputs.new_tokens.tokens).bits)
         change = bits / max(self._bits, 1e-9) - 1
         if self._reading:
             kept = fmean(self._reading(student, self._prompts, self._replies)) / self._read
