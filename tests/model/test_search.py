@@ -9,9 +9,15 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer, models
 
 import tokmend
+from tests.support.model_jobs import sentences
 from tests.support.repairs import made_up_text
+from tests.support.teaching import classroom_of
 from tests.support.tiny_models import ENGLISH, tiny_model
+from tokmend.model.data import passages
+from tokmend.model.data.held_out import passage_bytes
 from tokmend.model.data.vocabularies import Vocabularies
+from tokmend.model.evaluate.score import score
+from tokmend.model.journal import Journal
 from tokmend.model.search import harm
 from tokmend.model.search.size import largest_passing
 from tokmend.model.search.validation import Validation
@@ -119,6 +125,23 @@ def test_the_search_aims_inside_each_margin_of_the_verdict():
     assert Validation.harm(validation, 1 - 0.9 * margins.skill, 0) > 1
     assert Validation.harm(validation, None, 0.9 * margins.target) > 1
     assert Validation.harm(validation, 1 - 0.4 * margins.skill, 0.4 * margins.target) < 1
+
+
+def test_the_search_scores_passages_as_long_as_the_verdicts(taught, monkeypatch):
+    student, scored = classroom_of(taught).student, []
+    lines = [". ".join(sentences(6, seed)) for seed in range(20)]
+
+    def noted(model, texts, *tokens):
+        scored.append(texts)
+        return score(model, texts, *tokens)
+
+    monkeypatch.setattr("tokmend.model.search.validation.score", noted)
+    validation = Validation(taught.inputs, student, None, lines, 8, None, Journal())
+    validation.measure(student, 1, 0.1)
+    most = passage_bytes(student.prefix, student.model)
+    assert len(scored) == 2 and scored[0] == scored[1]
+    assert set(scored[0]) <= set(passages.cut(lines, most))
+    assert max(len(text.encode()) for text in scored[0]) > 0.8 * most
 
 
 def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tokens_back(
