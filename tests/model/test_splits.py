@@ -4,8 +4,6 @@ import random
 from dataclasses import replace
 from itertools import islice
 
-import pytest
-
 from tests.support.model_jobs import DEEDS
 from tests.support.teaching import classroom_of
 from tokmend.model.checkpoint.grow import Growth
@@ -27,14 +25,13 @@ def test_a_token_is_split_wherever_its_beginning_holds_a_new_token():
     }
 
 
-@pytest.mark.parametrize("source", [sources.windows, sources.texts])
-def test_a_token_that_no_text_has_is_taught_inside_the_one_that_it_begins(taught, source):
+def test_a_token_that_no_text_has_is_taught_inside_the_one_that_it_begins(taught):
     classroom = classroom_of(taught)
     growth, material = classroom.growth, classroom.material
     word = next(token for token in growth.tokens if token.text == DEEDS[0].split()[1])
     part = word.model_copy(update={"id": growth.rows, "old_ids": word.old_ids[:2]})
     pieces = OldPieces(replace(growth, tokens=(*growth.tokens, part)))
-    batches = islice(source(replace(material, pieces=pieces), random.Random(0)), 12)
+    batches = islice(sources.texts(replace(material, pieces=pieces), random.Random(0)), 12)
     rows = [example.answer for batch in batches for example in batch]
     whole, split = (sum(row.count(token.id) for row in rows) for token in (word, part))
     assert 0.3 < split / (whole + split) < 0.7

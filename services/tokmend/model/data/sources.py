@@ -41,8 +41,7 @@ def windows(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     """A few tokens round a new one, as a passage would hold them."""
     prefix = material.student.prefix
     for drawn in _windows(material, material.pieces.of, material.preset.windows, rng):
-        examples = [Example(prefix, material.split(window, rng)) for window in drawn]
-        if not (examples := material.fitting(examples)):
+        if not (examples := material.fitting([Example(prefix, window) for window in drawn])):
             return
         yield examples
 
