@@ -14,9 +14,9 @@ from tests.support.tiny_models import tiny_model
 from tokmend.errors import InputError, TokmendError
 from tokmend.llama_cpp.align import align
 from tokmend.llama_cpp.convert import convert
-from tokmend.llama_cpp.generate import generate
 from tokmend.llama_cpp.header import read_header
 from tokmend.llama_cpp.quantize import compare, quantize
+from tokmend.llama_cpp.server import complete, serving
 from tokmend.llama_cpp.staging import restoring, sentencepiece_model, stage
 from tokmend.source.resolve import resolve
 from tokmend.tokenizer.format.file import read_tokenizer
@@ -62,7 +62,7 @@ def test_a_file_without_the_models_own_head_is_refused(phi4, tmp_path):
 
 
 def test_a_failed_conversion_quotes_the_converter_and_leaves_nothing(phi4, tmp_path):
-    program("llama-completion")
+    program("llama-server")
     with pytest.raises(InputError, match="give a checkout"):
         convert(tmp_path / "a.gguf", str(phi4), tmp_path)
     script = tmp_path / "convert_hf_to_gguf.py"
@@ -98,8 +98,8 @@ def test_llama_cpp_writes_what_transformers_does(tmp_path, model_type, tokenizer
     repaired, prompt = transformers.AutoTokenizer.from_pretrained(repo), text.partition("\n")[0]
     ids = repaired(prompt, return_tensors="pt").input_ids
     expected = repaired.decode(model.generate(ids, max_new_tokens=4)[0, ids.shape[1] :])
-    written = generate(tmp_path / "a.gguf", prompt, 4, "--temp", "0", "--threads", "1").text
-    assert written.strip() == expected.replace("\ufffd", "").strip()
+    with serving(tmp_path / "a.gguf", "--threads", "1") as server:
+        assert complete(server, prompt, 4).strip() == expected.strip()
 
 
 def test_a_quantised_model_is_compared_with_its_original_in_the_server(tmp_path):

@@ -15,7 +15,6 @@ from tokmend.llama_cpp import quantize, server, tokenize
 from tokmend.llama_cpp.align import Alignment, align
 from tokmend.llama_cpp.changes import pre_tokenizer_type
 from tokmend.llama_cpp.converter import CONVERTER, fetch_converter
-from tokmend.llama_cpp.generate import PROGRAM, generate
 from tokmend.llama_cpp.header import read_header
 from tokmend.llama_cpp.modelfile import modelfile
 from tokmend.llama_cpp.programs import find_program, make_file
@@ -60,7 +59,7 @@ def convert(
         message = f"{repo} has Dense modules, which the file would lack"
         raise InputError("model-unsupported", f"{message}; serve it with sentence-transformers")
     pre_tokenizer_type(source, read_original(source))
-    for program in (tokenize.PROGRAM, PROGRAM, *[quantize.PROGRAM, server.PROGRAM] * bool(kind)):
+    for program in (tokenize.PROGRAM, server.PROGRAM, *[quantize.PROGRAM] * bool(kind)):
         find_program(program)
     report = read_report(source) if kind and source.is_chat else None
     original = resolve_original(source, report, base) if report else None
@@ -80,7 +79,8 @@ def convert(
             found = found.model_copy(update={"quantized": scores})
         if source.shape and source.shape.causal:
             prompt = _prompt(source)
-            sample = prompt + generate(made, prompt, _SAMPLE_TOKENS).text
+            with server.serving(made) as client:
+                sample = prompt + server.complete(client, prompt, _SAMPLE_TOKENS)
             found = found.model_copy(update={"sample": sample})
         made.replace(path)
     beside.write_text(modelfile(path.name, chat), "utf-8")

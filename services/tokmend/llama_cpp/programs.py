@@ -25,9 +25,13 @@ def run_program(
     done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
     if done.returncode == 0:
         return done
-    log = done.stderr.decode(errors="backslashreplace").splitlines()
-    cause = next((line for line in log if "error" in line.lower()), f"status {done.returncode}")
-    raise TokmendError(
+    raise failure(name, model, done.stderr, done.returncode)
+
+
+def failure(name: str, model: Path, log: bytes, status: int) -> TokmendError:
+    lines = log.decode(errors="backslashreplace").splitlines()
+    cause = next((line for line in lines if "error" in line.lower()), f"status {status}")
+    return TokmendError(
         "llama-cpp-failed",
         f"{name} cannot use {model.name} ({cause.strip()[:200]}); "
         "update llama.cpp, or convert the model again",

@@ -1,8 +1,13 @@
-"""A GGUF file in `llama-server`, asked through its OpenAI route."""
+"""A GGUF file in `llama-server`.
 
+`llama-completion` is no way to a model's text: it can exit before its logger has printed the end.
+"""
+
+import json
 import secrets
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,9 +16,10 @@ from pathlib import Path
 import httpx
 
 from tokmend.errors import TokmendError
-from tokmend.llama_cpp.programs import find_program
+from tokmend.llama_cpp.programs import failure, find_program
 
 PROGRAM = "llama-server"
+_BROKEN_CHARACTER = "Failed to parse input"
 
 
 @contextmanager
@@ -24,7 +30,8 @@ def serving(model: Path, *options: str) -> Iterator[httpx.Client]:
     command = [find_program(PROGRAM), "--model", str(model.absolute()), "--jinja", *options]
     command += ["--host", "127.0.0.1", "--port", str(port), "--api-key", key, "--ctx-size", "4096"]
     with (
-        subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as process,
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=log) as process,
         httpx.Client(
             base_url=f"http://127.0.0.1:{port}",
             headers={"Authorization": f"Bearer {key}"},
@@ -35,8 +42,8 @@ def serving(model: Path, *options: str) -> Iterator[httpx.Client]:
         try:
             while not _is_up(client):
                 if process.poll() is not None:
-                    message = f"{PROGRAM} cannot serve {model.name}; run it to see why"
-                    raise TokmendError("llama-cpp-failed", message)
+                    log.seek(0)
+                    raise failure(PROGRAM, model, log.read(), process.returncode)
                 time.sleep(0.1)
             yield client
         finally:
@@ -57,6 +64,18 @@ def answer(server: httpx.Client, question: str, tokens: int) -> str:
         if response.is_success
         else ""
     )
+
+
+def complete(server: httpx.Client, prompt: str, tokens: int) -> str:
+    """It is greedy. It is streamed, which keeps the text before a broken character."""
+    body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "stream": True}
+    lines = server.post("/completion", json=body).content.splitlines()
+    events = [json.loads(line.removeprefix(b"data: ")) for line in lines if line]
+    for cause in (event["error"]["message"] for event in events if "error" in event):
+        if not cause.startswith(_BROKEN_CHARACTER):
+            message = f"{PROGRAM} wrote no text ({cause[:200]}); update llama.cpp"
+            raise TokmendError("llama-cpp-failed", message)
+    return "".join(event.get("content", "") for event in events)
 
 
 def _is_up(client: httpx.Client) -> bool:
