@@ -6,7 +6,7 @@ harm, and a search finds the largest vocabulary that passes on the validation sp
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -29,6 +29,7 @@ from tokmend.model.inputs import CutBack, ModelInputs
 from tokmend.model.journal import Journal
 from tokmend.model.recipes import RECIPES
 from tokmend.model.search.harm import measure_harm
+from tokmend.model.search.reach import probe_of, trained, within_reach
 from tokmend.model.search.size import largest_passing
 from tokmend.model.search.validation import Validation
 from tokmend.model.train.classroom import Classroom, int8_layers
@@ -43,8 +44,8 @@ _LATE = 0.75
 _MOST_UNSAVED_SECONDS = 120
 _TOKENS_A_PROMPT, _LEAST_PROMPTS, _MOST_PROMPTS = 3000, 24, 512
 """Validation has one prompt for so many tokens of the budget."""
-_TRAINED_SAVINGS = (0.35, 0.5, 0.65, 0.85)
-"""Candidates are trained in the vocabularies that have these shares of the largest one's saving."""
+_BEFORE_PROBE = 0.1
+"""Where the sizes span too much, this part of the candidates' share comes before they are cut."""
 
 
 @dataclass(frozen=True)
@@ -107,13 +108,17 @@ def teach(
         progress("measuring each token's harm", 0.35)
         harms = _harms(classroom, compute, journal, inputs.seed)
         sizes = vocabularies.sizes(harms, unseen, sum(map(len, map(original.encode, unseen))))
-        trained = (_nearest(sizes, share * sizes[-1].saving) for share in _TRAINED_SAVINGS)
-        dropped = [each.dropped for each in trained]
-        school.train(recipe.candidate_lessons, dropped, _CANDIDATES, within(progress, 0.45, 0.85))
+        measure = partial(_measure, classroom, vocabularies, validation, rows_before)
+        lessons, share = recipe.candidate_lessons, _CANDIDATES
+        if probe := probe_of(sizes):
+            school.train(lessons, [probe.dropped], _BEFORE_PROBE, within(progress, 0.45, 0.55))
+            found = journal.keep("probe", TriedSize, partial(measure, probe))
+            harm = validation.harm(found.reading, found.loss_change)
+            sizes, share = within_reach(sizes, probe, harm), share - _BEFORE_PROBE
+        dropped = [each.dropped for each in trained(sizes)]
+        school.train(lessons, dropped, share, within(progress, 0.55 if probe else 0.45, 0.85))
         progress("searching for the largest vocabulary that passes", 0.85)
-        size, tried = _search(
-            classroom, vocabularies, validation, sizes, rows_before, journal, late
-        )
+        size, tried = _search(measure, validation, sizes, journal, late)
         inputs = cut_back(size.dropped) if size.dropped else inputs
         student = replay.objective(model, inputs.tokenizer / "tokenizer.json")
         slots = {name: slot for slot, name in enumerate(vocabularies.names)}
@@ -164,24 +169,30 @@ def _harms(classroom: Classroom, compute: Compute, journal: Journal, seed: int) 
     return torch.tensor(found).mean(0).tolist()
 
 
-def _search(
+def _measure(
     classroom: Classroom,
     vocabularies: Vocabularies,
     validation: Validation,
-    sizes: Sequence[Size],
     rows_before: int,
+    size: Size,
+) -> TriedSize:
+    model, names = classroom.model, vocabularies.names
+    classroom.rows.write()
+    is_dropped = torch.tensor([name in size.dropped for name in names], device=model.device)
+    model.head.weight[classroom.rows.ids[is_dropped]] = _mean_row(model, rows_before)
+    student = vocabularies.without(size.dropped)
+    return validation.measure(student, len(names) - len(size.dropped), size.saving)
+
+
+def _search(
+    measure: Callable[[Size], TriedSize],
+    validation: Validation,
+    sizes: Sequence[Size],
     journal: Journal,
     late_seconds: float,
 ) -> tuple[Size, list[TriedSize]]:
     """Where none passes the smallest is kept, and the verdict says what it loses."""
-    model, names, tried = classroom.model, vocabularies.names, list[TriedSize]()
-
-    def measure(size: Size) -> TriedSize:
-        classroom.rows.write()
-        is_dropped = torch.tensor([name in size.dropped for name in names], device=model.device)
-        model.head.weight[classroom.rows.ids[is_dropped]] = _mean_row(model, rows_before)
-        student = vocabularies.without(size.dropped)
-        return validation.measure(student, len(names) - len(size.dropped), size.saving)
+    tried = list[TriedSize]()
 
     def harm_at(at: int) -> float:
         size = sizes[at]
@@ -192,10 +203,6 @@ def _search(
         return journal.keep(f"late-{len(tried)}", bool, lambda: journal.seconds > late_seconds)
 
     return sizes[largest_passing([size.saving for size in sizes], harm_at, is_late)], tried
-
-
-def _nearest(sizes: Sequence[Size], saving: float) -> Size:
-    return min(sizes, key=lambda size: abs(size.saving - saving))
 
 
 def _plan(inputs: ModelInputs, student: Objective, rows_before: int) -> Growth:
