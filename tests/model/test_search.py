@@ -178,6 +178,8 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
     second, larger, _ = repair("second", 0.7, resume=tmp_path / "first")
     assert larger.items() > vocab.items()
     assert second.rebuild.target.after < 0.9 * first.rebuild.target.after
+    narrowed = repair("narrowed", 0.06)[0].initialization.distillation.tried
+    assert max(size.saving for size in narrowed) < min(size.saving for size in tried)
     monkeypatch.setattr("tokmend.model.teach._LATE", 0)
     hurried = repair("hurried", 1, budget_seconds=600)[0]
     [only] = hurried.initialization.distillation.tried

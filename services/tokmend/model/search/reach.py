@@ -4,6 +4,7 @@ A row serves best in a vocabulary near those that it was trained in: in a smalle
 stands where longer tokens stood. Every `sizes` here rises in saving.
 """
 
+import math
 from collections.abc import Sequence
 
 from tokmend.model.data.vocabularies import Size
@@ -19,9 +20,9 @@ def trained(sizes: Sequence[Size]) -> list[Size]:
 
 
 def probe_of(sizes: Sequence[Size]) -> Size | None:
-    """Give the middle size, where half of the sizes are smaller than any that would be trained."""
-    middle = sizes[(len(sizes) - 1) // 2]
-    return middle if middle.saving < _TRAINED_SAVINGS[0] * sizes[-1].saving else None
+    """Give the size of the middle saving, on a log scale, if all that are trained save more."""
+    middle = math.sqrt(max(sizes[0].saving * sizes[-1].saving, 0))
+    return _nearest(sizes, middle) if middle < _TRAINED_SAVINGS[0] * sizes[-1].saving else None
 
 
 def within_reach(sizes: Sequence[Size], probe: Size, harm: float) -> list[Size]:
