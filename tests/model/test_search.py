@@ -178,8 +178,11 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
     second, larger, _ = repair("second", 0.7, resume=tmp_path / "first")
     assert larger.items() > vocab.items()
     assert second.rebuild.target.after < 0.9 * first.rebuild.target.after
-    narrowed = repair("narrowed", 0.06)[0].initialization.distillation.tried
-    assert max(size.saving for size in narrowed) < min(size.saving for size in tried)
+    with monkeypatch.context() as wide:
+        wide.setattr("tokmend.model.search.reach._TRAINED_SAVINGS", (0.99,))
+        probed = repair("probed", 0.05)[0]
+    [smallest] = probed.initialization.distillation.tried
+    assert probed.rebuild.new_tokens == smallest.new_tokens <= min(t.new_tokens for t in tried)
     monkeypatch.setattr("tokmend.model.teach._LATE", 0)
     hurried = repair("hurried", 1, budget_seconds=600)[0]
     [only] = hurried.initialization.distillation.tried
