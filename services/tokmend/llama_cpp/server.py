@@ -34,7 +34,8 @@ def serving(model: Path, *options: str) -> Iterator[httpx.Client]:
         subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=log) as process,
         httpx.Client(
             base_url=f"http://127.0.0.1:{port}",
-            headers={"Authorization": f"Bearer {key}"},
+            # The server drops a connection after a stream, without saying that it will.
+            headers={"Authorization": f"Bearer {key}", "Connection": "close"},
             timeout=None,
             trust_env=False,
         ) as client,
