@@ -115,7 +115,7 @@ class JobOptions(Record):
     learning_rate: float | None = Field(default=None, gt=0, le=1)
     """Set the peak rate of LoRA, or with a teacher of the rows. The default follows their size."""
     lora_rank: int = Field(default=16, ge=0, le=1024)
-    """This is for a model that lacks the language. At 0 only the rows are trained."""
+    """The rank of LoRA, where the repair uses it. At 0 only the rows are trained."""
     sequence_length: int | None = Field(default=None, ge=16, le=131_072)
     """Train on rows of this many tokens. The default is 512 on CUDA, and 128 elsewhere."""
     batch_tokens: int | None = Field(default=None, ge=16, le=10**7)

@@ -89,7 +89,7 @@ def test_the_size_found_passes_and_is_near_the_largest_that_does(power, most_tri
         tried.append(at)
         return (savings[at] / limit) ** power
 
-    found = largest_passing(savings, harm_at, lambda: False)
+    found = largest_passing(savings, 14, harm_at, lambda: False)
     best = max((at for at, saving in enumerate(savings) if saving <= limit), default=0)
     assert best - (1 if power >= 0.5 else 9) <= found <= best
     assert found in tried and len(set(tried)) == len(tried) <= most_tries
@@ -103,7 +103,7 @@ def test_a_size_that_just_fails_is_followed_by_its_neighbour():
         tried.append(at)
         return harms[at]
 
-    assert largest_passing(savings, harm_at, lambda: False) == 16
+    assert largest_passing(savings, 12, harm_at, lambda: False) == 16
     assert tried == [12, 19, 17, 16]
 
 
@@ -115,7 +115,7 @@ def test_a_search_that_is_late_goes_on_only_until_a_size_passes(limit):
         tried.append(at)
         return (savings[at] / limit) ** 2
 
-    found = largest_passing(savings, harm_at, lambda: True)
+    found = largest_passing(savings, 14, harm_at, lambda: True)
     assert [at for at in tried if savings[at] <= limit] == [found] == tried[-1:]
 
 
@@ -164,6 +164,10 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
         vocab = json.loads((tmp_path / name / "tokenizer.json").read_bytes())["model"]["vocab"]
         return report, vocab, load_file(tmp_path / name / "model.safetensors")
 
+    def changed_layers(weights):
+        before = load_file(source / "model.safetensors").items()
+        return [name for name, old in before if not old.equal(weights[name][: len(old)])]
+
     monkeypatch.setattr("tokmend.model.initialize.KNOWN_LOSS_RATIO", 100)
     source, corpus, english = tiny_model(tmp_path / "m", "llama"), tmp_path / "ne", tmp_path / "en"
     corpus.write_text(made_up_text("ne", 600), encoding="utf-8")
@@ -178,9 +182,15 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
     second, larger, _ = repair("second", 0.7, resume=tmp_path / "first")
     assert larger.items() > vocab.items()
     assert second.rebuild.target.after < 0.9 * first.rebuild.target.after
+    assert not changed_layers(repair("alone", 1)[2])
+    adapted, _, weights = repair("adapted", 0.15)
+    assert len(changed_layers(weights)) == adapted.initialization.distillation.lora_layers > 0
+    resumed, _, weights = repair("resumed", 1, resume=tmp_path / "adapted")
+    assert len(changed_layers(weights)) == resumed.initialization.distillation.lora_layers > 0
     with monkeypatch.context() as wide:
-        wide.setattr("tokmend.model.search.reach._TRAINED_SAVINGS", (0.99,))
-        probed = repair("probed", 0.05)[0]
+        wide.setattr("tokmend.model.search.reach._TRAINED_SAVINGS", (0.99, 0.99))
+        probed, _, weights = repair("probed", 0.05, lora_rank=0)
+    assert not changed_layers(weights)
     [smallest] = probed.initialization.distillation.tried
     assert probed.rebuild.new_tokens == smallest.new_tokens <= min(t.new_tokens for t in tried)
     monkeypatch.setattr("tokmend.model.teach._LATE", 0)

@@ -44,7 +44,10 @@ def calibrate(
     if inputs.budget_seconds is None and inputs.budget_tokens is None and size:
         budget = replace(budget, most_bytes=_MOST_PASSES * size)
     job = TrainJob(inputs, initialized, budget)
-    method = RECIPES[inputs.mode].method if rows.distillation else _CORPUS_METHOD
+    method = _CORPUS_METHOD
+    if rows.distillation:
+        lora = "and LoRA" if rows.distillation.lora_layers else "alone"
+        method = f"{RECIPES[inputs.mode].trains} {lora}, distilled from the original"
     name = "rows" if rows.distillation else "repaired"
     snapshot = Snapshot(checkpoints / f"{name}.safetensors", sync_checkpoints)
     # There is nothing to train a control on in a lexicon.

@@ -10,6 +10,7 @@ import torch
 from tokmend.errors import InputError
 from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel, untied
+from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.model.compute import Compute, reproducible
 from tokmend.model.data.dataset import Dataset, split_lines
 from tokmend.model.data.objective import Objective
@@ -17,7 +18,7 @@ from tokmend.model.data.replay import Replay
 from tokmend.model.device import best_device
 from tokmend.model.init.bigrams import MOST_RANK, BigramFactors
 from tokmend.model.init.knowledge import loss_ratio
-from tokmend.model.init.resume import finished_rows, require_original, write_lora
+from tokmend.model.init.resume import finished_rows, merged_lora, require_original
 from tokmend.model.init.rows import FittedRows, InitialRows, fit_rows
 from tokmend.model.init.student import LORA, REPLAY, RESULT, ROWS, TEACHING
 from tokmend.model.init.tying import is_worth_untying
@@ -75,6 +76,7 @@ def _initialize(
         )
         growth, unties = taught.growth, taught.unties
         taught.rows.write(out / ROWS)
+        taught.lora.write(out / LORA)
         taught.teaching.write(out / TEACHING, indent=None)
     else:
         progress("fitting the rows", 0.3)
@@ -122,7 +124,8 @@ def _fit_to_corpus(
 ) -> tuple[Growth, bool, float | None]:
     """Write the rows of a model that has no teacher. Say whether to untie, and what that gains."""
     if finished:
-        write_lora(model, finished, inputs.config.rank, out / LORA)
+        lora = merged_lora(model, finished, inputs.config.rank)
+        save_tensors(lora, out / LORA, metadata={"format_version": "1"})
     objective = replay.objective(model, inputs.tokenizer / "tokenizer.json")
     tokens = inputs.new_tokens.tokens
     growth = Growth.plan(model.rows, objective.vocabulary_size, tokens, inputs.min_rows or 0)

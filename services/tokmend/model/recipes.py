@@ -1,4 +1,4 @@
-"""How the original teaches its repair. Only the new ids' rows are trained.
+"""How the original teaches its repair: the new ids' rows, and LoRA where the search adds it.
 
 A model that does not know the language has no teacher, and `TrainConfig` has its settings.
 """
@@ -32,7 +32,7 @@ class Lesson:
 
 @dataclass(frozen=True)
 class RowRecipe:
-    method: str
+    trains: str
     writes_new_tokens: bool
     warm_up: tuple[Lesson, ...]
     lessons: tuple[Lesson, ...]
@@ -50,6 +50,8 @@ _QUOTING = ((copy, 0.1), (whole_characters, 0.2), _ENGLISH)
 WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28)
 READING = Lesson(sources.readings, _DISTILLING)
 TEXT = Lesson(sources.texts, ((hard_labels, 0.2), *_KEEPING))
+OTHER_TEXT = Lesson(sources.other_texts, ((folded_kl, 1.0),))
+"""This joins the lessons where there is LoRA."""
 _FINDING = ((copy, 0.2), (whole_characters, 0.2), _ENGLISH)
 _LIST = Lesson(sources.lists, ((folded_kl, 0.6), *_KEEPING), waits_for_search=True)
 _LESSONS = (
@@ -71,8 +73,6 @@ _LESSONS = (
 )
 
 RECIPES: dict[Mode, RowRecipe] = {
-    "full": RowRecipe(
-        "the new rows alone, distilled from the original", True, (WINDOWS,), _LESSONS
-    ),
-    "read": RowRecipe("the new input rows alone", False, (WINDOWS,), _LESSONS),
+    "full": RowRecipe("the new rows", True, (WINDOWS,), _LESSONS),
+    "read": RowRecipe("the new input rows", False, (WINDOWS,), _LESSONS),
 }

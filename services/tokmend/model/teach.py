@@ -24,28 +24,28 @@ from tokmend.model.data.dataset import split_lines
 from tokmend.model.data.objective import Objective
 from tokmend.model.data.replay import Replay
 from tokmend.model.data.vocabularies import Size, Vocabularies
+from tokmend.model.init.resume import merged_lora
 from tokmend.model.init.token_rows import TaughtRows
 from tokmend.model.inputs import CutBack, ModelInputs
 from tokmend.model.journal import Journal
 from tokmend.model.recipes import RECIPES
 from tokmend.model.search.harm import measure_harm
-from tokmend.model.search.reach import probe_of, trained, within_reach
+from tokmend.model.search.reach import lora_pays, probe_of, trained, within_reach
 from tokmend.model.search.size import largest_passing
 from tokmend.model.search.validation import Validation
 from tokmend.model.train.classroom import Classroom, int8_layers
 from tokmend.model.train.school import School
+from tokmend.model.train.target_lora import TargetLora
 from tokmend.progress import Progress, within
 from tokmend.report.quality import Distillation, TriedSize
 
-_INTERVIEW, _WARM_UP, _HARM, _CANDIDATES = 0.1, 0.14, 0.07, 0.3
+_INTERVIEW, _WARM_UP, _HARM, _BEFORE_PROBE, _CANDIDATES = 0.1, 0.14, 0.07, 0.1, 0.2
 """Each step takes this share of what setting up and the search leave. Calibration has the rest."""
 _LATE = 0.75
 """The search settles after this share of the budget, since some lessons come only after it."""
 _MOST_UNSAVED_SECONDS = 120
 _TOKENS_A_PROMPT, _LEAST_PROMPTS, _MOST_PROMPTS = 3000, 24, 512
 """Validation has one prompt for so many tokens of the budget."""
-_BEFORE_PROBE = 0.1
-"""Where the sizes span too much, this part of the candidates' share comes before they are cut."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Taught:
     """These have the tokenizer that was kept."""
     growth: Growth
     rows: TaughtRows
+    lora: TargetLora
     teaching: Teaching
     report: Distillation
     unties: bool
@@ -82,7 +83,7 @@ def teach(
         progress("measuring the original", 0.02)
         prompts = min(max(round(compute.tokens / _TOKENS_A_PROMPT), _LEAST_PROMPTS), _MOST_PROMPTS)
         validation = Validation(inputs, original, chat, unseen, prompts, int8, journal)
-    # Each size that the search tries takes about a third of what the original's measures took.
+    # The search tries about three sizes, each in a third of what the original's measures took.
     reserved = journal.seconds + (validation.seconds if validation else 0)
     compute = compute.less(journal.keep("reserved", float, lambda: reserved))
     progress("asking the original", 0.05)
@@ -103,20 +104,27 @@ def teach(
         school.train(recipe.warm_up, [()], _WARM_UP, within(progress, 0.2, 0.35))
         classroom.rows.map_outputs(fresh)
 
-    tried, kept = list[TriedSize](), list(range(len(growth.tokens)))
+    rank = inputs.config.rank
+    if finished and (earlier := merged_lora(model, finished, rank)):
+        classroom.add_lora(classroom.material, rank, earlier)
+    tried, found, kept = list[TriedSize](), None, list(range(len(growth.tokens)))
     if validation and cut_back:
         progress("measuring each token's harm", 0.35)
         harms = _harms(classroom, compute, journal, inputs.seed)
         sizes = vocabularies.sizes(harms, unseen, sum(map(len, map(original.encode, unseen))))
         measure = partial(_measure, classroom, vocabularies, validation, rows_before)
-        lessons, share = recipe.candidate_lessons, _CANDIDATES
-        if probe := probe_of(sizes):
-            school.train(lessons, [probe.dropped], _BEFORE_PROBE, within(progress, 0.45, 0.55))
-            found = journal.keep("probe", TriedSize, partial(measure, probe))
-            harm = validation.harm(found.reading, found.loss_change)
-            sizes, share = within_reach(sizes, probe, harm), share - _BEFORE_PROBE
+        lessons, probe = recipe.candidate_lessons, probe_of(sizes)
+        school.train(lessons, [probe.dropped], _BEFORE_PROBE, within(progress, 0.45, 0.55))
+        found = journal.keep("probe", TriedSize, partial(measure, probe))
+        harm, in_reading = (validation.harm(found.reading, loss) for loss in (found.loss_change, 0))
+        if adds_lora := rank > 0 and not classroom.lora and lora_pays(harm, in_reading):
+            progress("adding LoRA", 0.55)
+            classroom.add_lora(
+                classroom.material_for(vocabularies.without(probe.dropped)), rank, {}
+            )
+        sizes = within_reach(sizes, probe, harm, adds_lora=adds_lora)
         dropped = [each.dropped for each in trained(sizes)]
-        school.train(lessons, dropped, share, within(progress, 0.55 if probe else 0.45, 0.85))
+        school.train(lessons, dropped, _CANDIDATES, within(progress, 0.55, 0.85))
         progress("searching for the largest vocabulary that passes", 0.85)
         size, tried = _search(measure, validation, sizes, journal, late)
         inputs = cut_back(size.dropped) if size.dropped else inputs
@@ -129,12 +137,14 @@ def teach(
         tokens_offered=offered,
         tokens_dropped=len(growth.tokens) - len(kept),
         tried=tuple(sorted(tried, key=lambda each: each.saving)),
+        probe=found,
+        lora_layers=len(classroom.lora),
         steps=school.steps,
         tokens=school.tokens,
     )
     rows = TaughtRows(*(each[kept] for each in classroom.rows()))
     growth = _plan(inputs, student, rows_before)
-    return Taught(inputs, growth, rows, teaching, report, tied and not model.tied)
+    return Taught(inputs, growth, rows, classroom.lora, teaching, report, tied and not model.tied)
 
 
 def interview(
@@ -181,7 +191,8 @@ def _measure(
     is_dropped = torch.tensor([name in size.dropped for name in names], device=model.device)
     model.head.weight[classroom.rows.ids[is_dropped]] = _mean_row(model, rows_before)
     student = vocabularies.without(size.dropped)
-    return validation.measure(student, len(names) - len(size.dropped), size.saving)
+    with classroom.lora.applied():
+        return validation.measure(student, len(names) - len(size.dropped), size.saving)
 
 
 def _search(
@@ -202,7 +213,8 @@ def _search(
     def is_late() -> bool:
         return journal.keep(f"late-{len(tried)}", bool, lambda: journal.seconds > late_seconds)
 
-    return sizes[largest_passing([size.saving for size in sizes], harm_at, is_late)], tried
+    savings, first = [size.saving for size in sizes], sizes.index(trained(sizes)[1])
+    return sizes[largest_passing(savings, first, harm_at, is_late)], tried
 
 
 def _plan(inputs: ModelInputs, student: Objective, rows_before: int) -> Growth:

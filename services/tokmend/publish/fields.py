@@ -40,7 +40,7 @@ PUBLIC: dict[type[Record], str] = {
     quality.Initialization: """method rows parameters_before parameters_after tied_before
         tied_after seconds adapter rows_after loss_ratio untying_gain distillation stretch""",
     quality.Distillation: """teacher_weight exchanges tokens_offered tokens_dropped larger_sizes
-        tried steps tokens""",
+        tried probe lora_layers steps tokens""",
     quality.TriedSize: "new_tokens saving reading loss_change passed",
     quality.LargerSize: "new_tokens saving budget_seconds",
     quality.Calibration: """method device budget_seconds seconds steps tokens real_text

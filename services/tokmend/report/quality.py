@@ -54,6 +54,9 @@ class Distillation(Record):
     """This many more were dropped, for the harm that they did."""
     larger_sizes: tuple[LargerSize, ...] = ()
     tried: tuple[TriedSize, ...] = ()
+    probe: TriedSize | None = None
+    """This early try chose the sizes to train, and whether to add LoRA."""
+    lora_layers: int = 0
     steps: int = 0
     """The rows had this many steps, on `tokens`, before calibration. Its figures include them."""
     tokens: int = 0

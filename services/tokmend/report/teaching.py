@@ -16,7 +16,7 @@ def notes(report: Report) -> Iterator[str]:
     if not (rows := report.initialization):
         return
     if report.request.mode == "read":
-        yield "The model reads the new tokens and writes the old ones, with the original's layers."
+        yield "The model reads the new tokens and writes the old ones."
         if rows.tied_after:
             yield "Its head is tied, so a runtime that ignores suppress_tokens may write new ones."
     if (gain := rows.untying_gain) is not None:
@@ -29,6 +29,12 @@ def notes(report: Report) -> Iterator[str]:
         yield (
             f"The corpus was worth {offered} new tokens. They were cut back to what the budget "
             f"can teach, and {dropped} more were dropped as hard to read."
+        )
+    if taught and taught.lora_layers:
+        yield (
+            f"LoRA is merged into {figures.count(taught.lora_layers)} layers, since the rows alone "
+            "predicted the language too badly. It is aimed at this language, and moves other text "
+            "a little."
         )
 
 

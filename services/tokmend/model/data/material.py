@@ -1,22 +1,26 @@
 """A job's text and chats, and how they become examples."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle, islice
 
 from torch import Tensor
 
 from tokmend.model.data.chat import Chat
 from tokmend.model.data.collator import Example
 from tokmend.model.data.conversations import Round, Wording
-from tokmend.model.data.objective import Objective
+from tokmend.model.data.objective import Objective, TokenRow
 from tokmend.model.data.pieces import OldPieces
+from tokmend.model.data.replay import Replay
 from tokmend.model.presets import Preset
+from tokmend.scripts.languages import all_languages
 from tokmend.source.chat_template import Message
 
 _MARK = "\ue000"
 _SPLIT_SHARE = 0.5
+_OTHER_LANGUAGES = 24
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,21 @@ class Material:
     chat: Chat | None
     rounds: Sequence[Round]
     logs: Sequence[list[Message]]
+    replay: Replay
     writes_new_tokens: bool
 
     @cached_property
     def text(self) -> Tensor:
         return self.student.running_text(self.lines)
+
+    def other_rows(self, seed: int) -> Iterator[TokenRow]:
+        """Yield English, code and chats, and in every fourth row another of the main languages."""
+        student, replayed = self.student, self.replay.rows(self.student, seed)
+        spoken = islice((each for each in all_languages() if each.has_sample), _OTHER_LANGUAGES)
+        samples = (line for language in spoken for line in language.sample)
+        lines = [line for line in samples if self.pieces.of.keys().isdisjoint(student.encode(line))]
+        foreign = student.stream(lines, self.preset.replay_tokens, seed) if lines else replayed
+        return map(next, cycle([replayed, replayed, replayed, foreign]))
 
     def example(
         self, prompt: list[int], answer: list[int], is_whole: Callable[[], bool]

@@ -2,7 +2,8 @@
 
 import copy
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -30,10 +31,12 @@ class PrefixCache:
         ids: Tensor,
         watched: Sequence[nn.Module],
         before: nn.Module | None,
+        changes: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> tuple[Tensor, list[Tensor]]:
         """Give the input of the head or of `before`, and the outputs of `watched`.
 
         For `ids` of [rows, length], each is [rows, length, width]. Other shapes are left out.
+        `changes` to the model do not reach a cached prefix, which other rows read without them.
         """
         length, options = ids.shape[1], {}
         if cache := copy.deepcopy(self._cached(prefix)) if prefix else None:
@@ -41,7 +44,7 @@ class PrefixCache:
             options = {self._name: cache, "use_cache": True}
         else:
             ids = torch.cat([ids.new_tensor(prefix).expand(len(ids), -1), ids], 1)
-        with outputs_of(watched) as seen:
+        with changes(), outputs_of(watched) as seen:
             states = self._model.states({"input_ids": ids}, before, **options)
         found = [each[:, -length:] for each in seen if each.shape[:-1] == ids.shape]
         return states[:, -length:], found

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import torch
@@ -47,19 +48,30 @@ def windows(material: Material, rng: random.Random) -> Iterator[list[Example]]:
 
 
 def texts(material: Material, rng: random.Random) -> Iterator[list[Example]]:
-    """Sentences of the corpus, in new tokens."""
+    """Sentences of the corpus, in new tokens.
+
+    The first token is given, or the model would learn that every text is in this language.
+    """
     student, preset = material.student, material.preset
     drawn = sentences(material.lines, preset.row_tokens, rng)
-    while found := material.batches(
-        [
-            material.example(
-                student.prefix, material.split(student.encode(text), rng), lambda: True
-            )
-            for text in islice(drawn, _SORTED_BATCHES * preset.examples)
-        ],
-        rng,
-    ):
+
+    def example(text: str) -> Example:
+        ids = material.split(student.encode(text), rng)
+        given = frozenset([0] if len(ids) > 1 else [])
+        return replace(material.example(student.prefix, ids, lambda: True), given=given)
+
+    count = _SORTED_BATCHES * preset.examples
+    while found := material.batches([*map(example, islice(drawn, count))], rng):
         yield from found
+
+
+def other_texts(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """Text that is not the target's."""
+    rows, count = material.other_rows(rng.getrandbits(32)), 2 * material.preset.replay_rows
+    while examples := material.fitting(
+        [Example(row.ids[:1], [*row.ids[1:], row.labels[-1]]) for row in islice(rows, count)]
+    ):
+        yield examples
 
 
 def echoes(material: Material, rng: random.Random) -> Iterator[list[Example]]:

@@ -1,13 +1,11 @@
 """Starting from a finished repair, while the original stays the frozen base and the teacher."""
 
-from pathlib import Path
-
 import torch
+from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from tokmend.errors import InputError
 from tokmend.model.checkpoint.load import LanguageModel
-from tokmend.model.checkpoint.tensor_file import save_tensors
 from tokmend.model.data.dataset import Dataset
 from tokmend.model.data.objective import IGNORED
 from tokmend.model.init.bigrams import BigramFactors
@@ -40,7 +38,7 @@ def finished_rows(finished: LanguageModel, dataset: Dataset, factors: BigramFact
     return InitialRows.of(finished, dataset.stats, factors, whitening)
 
 
-def write_lora(model: LanguageModel, finished: LanguageModel, rank: int, path: Path) -> None:
+def merged_lora(model: LanguageModel, finished: LanguageModel, rank: int) -> dict[str, Tensor]:
     """Recover the LoRA that was merged: the SVD of each layer's change, cut to the same rank."""
     tensors = {}
     for name, layer in model.linear_layers().items() if rank else ():
@@ -51,4 +49,4 @@ def write_lora(model: LanguageModel, finished: LanguageModel, rank: int, path: P
             left, values, right = torch.svd_lowrank(change, size, _ITERATIONS)
             tensors[f"{name}.A"] = right.T[:rank].cpu().contiguous()
             tensors[f"{name}.B"] = (left * values)[:, :rank].cpu().contiguous()
-    save_tensors(tensors, path, metadata={"format_version": "1"})
+    return tensors

@@ -16,7 +16,7 @@ from tokmend.report.quality import Initialization
 
 ROWS, REPLAY, TEACHING, RESULT = "rows.safetensors", "replay.json", "teaching.json", "rows.json"
 LORA = "lora.safetensors"
-"""Only a repair that is resumed starts with one."""
+"""A repair has one if it is resumed, or if its search added one."""
 
 
 class Student(NamedTuple):

@@ -1,4 +1,4 @@
-"""The input and output rows of the new ids, which are all that the original teaches."""
+"""The input and output rows of the new ids, as the original teaches them."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -99,11 +99,15 @@ class TokenRows(nn.Module):
             mapping = torch.linalg.solve(moments, inputs.T @ outputs).to(model.device)
             self.outputs.start_from(self()[0][slots] @ mapping, slots)
 
-    def groups(self, learning_rate: float | None) -> list[dict[str, Any]]:
-        """Give an optimiser's groups. `learning_rate` replaces that of an input row's own part."""
+    @property
+    def learning_rate(self) -> float:
+        """This is the usual peak for an input row's own part."""
+        return _OWN_RATE * self.inputs.entry_size
+
+    def groups(self, scale: float) -> list[dict[str, Any]]:
+        """Give an optimiser's groups, at `scale` times the usual rates."""
         parts = filter(None, (self.inputs, self.outputs))
         groups = [group for part in parts for group in part.groups(_SHARED_RATE, _OWN_RATE)]
-        scale = learning_rate / (_OWN_RATE * self.inputs.entry_size) if learning_rate else 1
         return [group | {"peak": scale * group["peak"]} for group in groups]
 
     def write(self) -> None:

@@ -1,7 +1,7 @@
 """What the new output rows cost or gain after text in old pieces, as the model mostly writes it.
 
-There the student's final states are the teacher's, and never change. So those of earlier steps are
-kept, and each step trains the output rows on thousands of them with no pass through the layers.
+There the student's final states are the teacher's, or near them with LoRA. So those of earlier
+steps are kept, and each step trains the output rows on thousands with no pass through the layers.
 """
 
 import torch

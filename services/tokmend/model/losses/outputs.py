@@ -5,6 +5,7 @@ The two are one frozen model. The teacher reads the old pieces, and has no new i
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -52,6 +53,8 @@ class Outputs:
     """The final states on English and code, [positions, width], and their `old_total`."""
     memory: deque[Positions]
     """This lasts from step to step."""
+    adapted: Callable[[], AbstractContextManager[None]]
+    """Inside, the layers have the student's LoRA."""
 
     @cached_property
     def is_new(self) -> Tensor:
@@ -62,7 +65,8 @@ class Outputs:
     def student(self) -> Pass:
         batch, embedding = self.batch, self.softmax.model.embedding
         with put_rows(embedding, self.input_rows, self.softmax.slots.__getitem__):
-            return Pass(*self.reader.run(batch.prefix, batch.ids, self.watched, self.stop))
+            run = self.reader.run(batch.prefix, batch.ids, self.watched, self.stop, self.adapted)
+        return Pass(*run)
 
     @cached_property
     @torch.no_grad()

@@ -1,7 +1,7 @@
 """The probability that new ids take from English and code.
 
-The layers are frozen, and such text holds no new token. So its final states never change, and are
-computed once. This probability is all that a repair can cost it.
+Such text holds no new token, so the rows never change its final states, which are computed once.
+This probability is all that the rows can cost it.
 """
 
 from collections.abc import Iterable

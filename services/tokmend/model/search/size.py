@@ -7,15 +7,18 @@ _INTERPOLATED_TRIES = 3
 
 
 def largest_passing(
-    savings: Sequence[float], harm_at: Callable[[int], float], is_late: Callable[[], bool]
+    savings: Sequence[float],
+    first: int,
+    harm_at: Callable[[int], float],
+    is_late: Callable[[], bool],
 ) -> int:
     """Give an index of the rising `savings`. A size passes up to a harm of 1, and else 0 is given.
 
-    Harm grows nearly in proportion to the saving, so each try is where the line through the last
-    pass and the last failure reaches 1 (regula falsi). Where that is slow, bisection takes over.
-    Once it `is_late`, any size that has passed will do.
+    Harm grows nearly in proportion to the saving, so each try after the `first` is where the line
+    through the last pass and the last failure reaches 1 (regula falsi). Where that is slow,
+    bisection takes over. Once it `is_late`, any size that has passed will do.
     """
-    low, high, at = -1, len(savings), (len(savings) - 1) // 2
+    low, high, at = -1, len(savings), first
     passed, failed, tries, least_miss = (0.0, 0.0), None, 0, 1.0
     while low + 1 < high and not (low >= 0 and is_late()):
         harm, tries = harm_at(at), tries + 1

@@ -2,9 +2,11 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
+
+from torch import Tensor
 
 from tokmend.model.checkpoint.grow import Growth
 from tokmend.model.checkpoint.quantize import Int8Layers
@@ -16,7 +18,7 @@ from tokmend.model.data.collator import Example, collate
 from tokmend.model.data.conversations import Teaching
 from tokmend.model.data.dataset import split_lines
 from tokmend.model.data.material import Material
-from tokmend.model.data.objective import Objective
+from tokmend.model.data.objective import Objective, TokenBatch, TokenRow
 from tokmend.model.data.pieces import OldPieces
 from tokmend.model.data.prefix_cache import PrefixCache
 from tokmend.model.data.replay import Replay
@@ -27,12 +29,15 @@ from tokmend.model.losses.replay import english_states
 from tokmend.model.losses.softmax import Softmax
 from tokmend.model.losses.state_matching import mixers_of
 from tokmend.model.recipes import RECIPES, Lesson
+from tokmend.model.train.target_lora import TargetLora
 
 _MOST_WATCHED = 12
 """The states of this many attention layers are matched, spread over the depth that is run."""
 _REPLAYED_BATCHES = 12
 _BYTES_A_TOKEN, _LEAST_BYTES, _MOST_BYTES = 8, 2_000_000, 64_000_000
 """Examples are drawn from this much text for each token of the budget."""
+_TARGET_TOKENS, _OTHER_TOKENS, _LEAST_WIDTH, _SAMPLED_ROWS = 2, 4, 512, 8
+"""LoRA's directions are found from so many tokens for each dimension of the model's width."""
 
 
 def int8_layers(inputs: ModelInputs, objective: Objective) -> Int8Layers:
@@ -65,7 +70,7 @@ class Classroom:
         self._chat = chat = Chat.find(inputs.tokenizer, student)
         length = self._preset.row_tokens
         self._logs = ChatRows(student, chat, length).rendered(inputs.texts.chats) if chat else []
-        self.material = self.material_for(student)
+        self.material, self.lora = self.material_for(student), TargetLora(self.model)
         self._softmax.include(self.material.text.to(self.model.device))
         rows = replay.rows(student, inputs.seed)
         count = self._preset.replay_rows
@@ -83,8 +88,24 @@ class Classroom:
             chat=self._chat,
             rounds=self.teaching.rounds,
             logs=self._logs,
+            replay=self.replay,
             writes_new_tokens=self.recipe.writes_new_tokens,
         )
+
+    def add_lora(self, material: Material, rank: int, earlier: Mapping[str, Tensor]) -> None:
+        """Aim it at the text of `material`, as the rows now read it."""
+        student, length = material.student, self._preset.replay_tokens
+        tokens = max(self.model.embedding.weight.shape[1], _LEAST_WIDTH)
+
+        def batches(rows: Iterator[TokenRow], tokens: int) -> Iterator[TokenBatch]:
+            for _ in range(math.ceil(tokens / length / _SAMPLED_ROWS)):
+                yield student.collate([*islice(rows, _SAMPLED_ROWS)])
+
+        target = batches(student.stream(self._lines, length, 0), _TARGET_TOKENS * tokens)
+        other = batches(material.other_rows(0), _OTHER_TOKENS * tokens)
+        self.rows.write()
+        with self.quantized():
+            self.lora.start(rank, target, other, earlier)
 
     def quantized(self) -> AbstractContextManager[None]:
         return self._int8.enabled()
@@ -96,5 +117,5 @@ class Classroom:
         run = blocks[1:depth] or blocks[:depth]
         watched = [*mixers_of(run[:: math.ceil(len(run) / _MOST_WATCHED) or 1]), *run[-1:]]
         stop = blocks[depth] if depth < len(blocks) else None
-        (inputs, outputs), kept = self.rows(), (self._english, self._memory)
+        (inputs, outputs), kept = self.rows(), (self._english, self._memory, self.lora.applied)
         return Outputs(batch, self._reader, self._softmax, inputs, outputs, watched, stop, *kept)

@@ -82,7 +82,7 @@ class TrainJob:
                 state = trained(RowTrainer(classroom, lessons, materials, inputs.config, world))
                 if state.steps:
                     classroom.rows.write()
-                return TrainResult(classroom.student, growth, state, [])
+                return TrainResult(classroom.student, growth, state, classroom.lora.merge())
             student, first = self.open(device)
             config = inputs.config.for_control() if self.is_control else inputs.config
             lora = load_file(self.initialized / LORA) if has_lora else None
@@ -100,7 +100,9 @@ class TrainJob:
             Teaching.read(self.initialized / TEACHING),
             int8_layers(self.inputs, student),
         )
-        return Classroom(self.inputs, student, growth, replay, teaching, int8), growth
+        classroom = Classroom(self.inputs, student, growth, replay, teaching, int8)
+        classroom.lora.read(self.initialized / LORA)
+        return classroom, growth
 
     def open(self, device: torch.device) -> tuple[Student, InitialRows]:
         if not self.is_control:

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import torch
+from torch import nn
 
 from tokmend.errors import TokmendError
 from tokmend.model.config import TrainConfig
 from tokmend.model.data.collator import Example
 from tokmend.model.data.material import Material
 from tokmend.model.device import is_out_of_memory, release_memory
-from tokmend.model.recipes import Lesson
+from tokmend.model.recipes import OTHER_TEXT, Lesson
 from tokmend.model.train.budget import Step, TrainState
 from tokmend.model.train.classroom import Classroom
 from tokmend.model.train.distributed import World
@@ -32,9 +33,12 @@ class RowTrainer:
         config: TrainConfig,
         world: World,
     ) -> None:
-        self.model, self.weights, self.world = classroom.model, classroom.rows, world
-        self.optimizer = adam(classroom.rows.groups(config.learning_rate), self.model.device)
-        self._classroom, self._lessons, self._materials = classroom, lessons, materials
+        rows, lora = classroom.rows, classroom.lora
+        self.model, self.weights, self.world = classroom.model, nn.ModuleList([rows, lora]), world
+        scale = config.learning_rate / rows.learning_rate if config.learning_rate else 1
+        self.optimizer = adam([*rows.groups(scale), *lora.groups(scale)], self.model.device)
+        self._classroom, self._materials = classroom, materials
+        self._lessons = [*lessons, OTHER_TEXT] if lora else lessons
         self._parts = 1
         self._batches: Iterator[tuple[Lesson, list[Example]]] = iter(())
 

@@ -29,7 +29,7 @@ from tokmend.model.train.row_trainer import RowTrainer
 from tokmend.model.train.snapshot import Snapshot
 from tokmend.progress import Progress
 
-_ROWS, _STATE = "rows.safetensors", "state.json"
+_ROWS, _LORA, _STATE = "rows.safetensors", "lora.safetensors", "state.json"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class _Course:
 
 @dataclass(frozen=True)
 class _SharedCourse:
-    """Each process builds the classroom anew. The rows come and go through `folder`."""
+    """Each process builds the classroom anew. The weights come and go through `folder`."""
 
     course: _Course
     growth: Growth
@@ -79,10 +79,12 @@ class _SharedCourse:
         with reproducible(inputs):
             int8 = int8_layers(inputs, student)
             classroom = Classroom(inputs, student, self.growth, self.replay, self.teaching, int8)
+            classroom.lora.read(self.folder / _LORA)
             state = TrainState(world.mean([time.monotonic() - began], model.device)[0])
             state = self.course.run(classroom, state, snapshot, world, progress)
         if world.rank == 0:
             TaughtRows(*classroom.rows()).write(self.folder / _ROWS)
+            classroom.lora.write(self.folder / _LORA)
             (self.folder / _STATE).write_bytes(TypeAdapter(TrainState).dump_json(state))
 
 
@@ -119,9 +121,11 @@ class School:
         room, model = self.classroom, self.classroom.model
         with tempfile.TemporaryDirectory() as name:
             TaughtRows(*room.rows()).write((folder := Path(name)) / _ROWS)
+            room.lora.write(folder / _LORA)
             job = _SharedCourse(course, room.growth, model.tied, room.replay, room.teaching, folder)
             model.module.to("cpu")  # The first process needs this GPU for a copy of its own.
             torchrun(job, self.inputs, snapshot or Snapshot(folder / "snapshot"), progress)
             model.module.to(model.device)
             room.rows.start_from(TaughtRows.read(folder / _ROWS))
+            room.lora.read(folder / _LORA)
             return TypeAdapter(TrainState).validate_json((folder / _STATE).read_bytes())
