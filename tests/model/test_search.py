@@ -97,14 +97,14 @@ def test_the_size_found_passes_and_is_near_the_largest_that_does(power, most_tri
 
 def test_a_size_that_just_fails_is_followed_by_its_neighbour():
     savings = [0.137 * 1.063**at for at in range(-12, 13)]
-    harms, tried = {12: 0.645, 16: 0.924, 17: 1.001, 19: 1.108}, []
+    harms, tried = {15: 0.78, 16: 0.924, 17: 1.001, 19: 1.108}, []
 
     def harm_at(at):
         tried.append(at)
         return harms[at]
 
-    assert largest_passing(savings, 12, harm_at, lambda: False) == 16
-    assert tried == [12, 19, 17, 16]
+    assert largest_passing(savings, 15, harm_at, lambda: False) == 16
+    assert tried == [15, 19, 17, 16]
 
 
 @pytest.mark.parametrize("limit", [0.06, 0.2])
@@ -117,6 +117,16 @@ def test_a_search_that_is_late_goes_on_only_until_a_size_passes(limit):
 
     found = largest_passing(savings, 14, harm_at, lambda: True)
     assert [at for at in tried if savings[at] <= limit] == [found] == tried[-1:]
+
+
+def test_a_search_with_time_for_two_tries_gains_by_the_second_where_harm_rises_steeply():
+    savings, tried = [0.05 * 1.06**at for at in range(30)], []
+
+    def harm_at(at):
+        tried.append(at)
+        return (savings[at] / 0.17) ** 4
+
+    assert largest_passing(savings, 14, harm_at, lambda: len(tried) > 1) > 14
 
 
 def test_the_search_aims_inside_each_margin_of_the_verdict():

@@ -4,6 +4,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 
 _INTERPOLATED_TRIES = 3
+_FIRST_STEP = 1.35
+"""The second try saves at most this many times what the first does, since it may be the last."""
 
 
 def largest_passing(
@@ -29,6 +31,7 @@ def largest_passing(
             high, failed = at, (savings[at], harm)
         (x, y), (far_x, far_y) = (passed, failed) if failed else ((0.0, 0.0), passed)
         reach = x + (far_x - x) * (1 - y) / max(far_y - y, 1e-9)
+        reach = min(reach, _FIRST_STEP * savings[first]) if tries == 1 else reach
         at = min(max(bisect_right(savings, reach) - 1, low, 0), high - 1)
         if at == low and (not failed or high - low <= 2):
             break
