@@ -18,7 +18,9 @@ from tokmend.model.device import best_device
 from tokmend.model.evaluate.score import score
 from tokmend.model.init.resume import merged_lora
 from tokmend.model.init.student import LORA
-from tokmend.model.recipes import READING
+from tokmend.model.losses.folded_kl import folded_kl
+from tokmend.model.losses.hard_labels import hard_labels
+from tokmend.model.recipes import READING, RECIPES, with_lora
 
 RANK = 4
 
@@ -110,3 +112,9 @@ def test_other_text_has_other_languages_and_no_new_token(taught):
 def test_no_lesson_on_text_scores_which_language_comes_first(taught):
     examples = next(sources.texts(classroom_of(taught).material, random.Random(0)))
     assert all(not each.is_scored[0] and all(each.is_scored[1:]) for each in examples)
+
+
+def test_with_lora_the_teacher_outweighs_the_corpus_in_every_lesson():
+    weights = [dict(each.losses) for each in with_lora(RECIPES["full"].lessons)]
+    texts = [each for each in weights if hard_labels in each]
+    assert texts and all(each[folded_kl] > each[hard_labels] for each in texts)

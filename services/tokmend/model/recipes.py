@@ -3,6 +3,7 @@
 A model that does not know the language has no teacher, and `TrainConfig` has its settings.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tokmend.model.data import sources
@@ -50,8 +51,8 @@ _QUOTING = ((copy, 0.1), (whole_characters, 0.2), _ENGLISH)
 WINDOWS = Lesson(sources.windows, (_MATCHING,), depth=0.28)
 READING = Lesson(sources.readings, _DISTILLING)
 TEXT = Lesson(sources.texts, ((hard_labels, 0.2), *_KEEPING))
-OTHER_TEXT = Lesson(sources.other_texts, ((folded_kl, 1.0),))
-"""This joins the lessons where there is LoRA."""
+_SOFT_TEXT = Lesson(sources.texts, ((hard_labels, 0.1), *_DISTILLING))
+_OTHER_TEXT = Lesson(sources.other_texts, ((folded_kl, 1.0),))
 _FINDING = ((copy, 0.2), (whole_characters, 0.2), _ENGLISH)
 _LIST = Lesson(sources.lists, ((folded_kl, 0.6), *_KEEPING), waits_for_search=True)
 _LESSONS = (
@@ -76,3 +77,11 @@ RECIPES: dict[Mode, RowRecipe] = {
     "full": RowRecipe("the new rows", True, (WINDOWS,), _LESSONS),
     "read": RowRecipe("the new input rows", False, (WINDOWS,), _LESSONS),
 }
+
+
+def with_lora(lessons: Sequence[Lesson]) -> list[Lesson]:
+    """Hold the layers to the teacher, on the target's text and on other text.
+
+    From hard labels alone they would unlearn what sentences lack, such as a line break in a list.
+    """
+    return [*(_SOFT_TEXT if each == TEXT else each for each in lessons), _OTHER_TEXT]

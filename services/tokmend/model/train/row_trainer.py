@@ -13,7 +13,7 @@ from tokmend.model.config import TrainConfig
 from tokmend.model.data.collator import Example
 from tokmend.model.data.material import Material
 from tokmend.model.device import is_out_of_memory, release_memory
-from tokmend.model.recipes import OTHER_TEXT, Lesson
+from tokmend.model.recipes import Lesson, with_lora
 from tokmend.model.train.budget import Step, TrainState
 from tokmend.model.train.classroom import Classroom
 from tokmend.model.train.distributed import World
@@ -38,7 +38,7 @@ class RowTrainer:
         scale = config.learning_rate / rows.learning_rate if config.learning_rate else 1
         self.optimizer = adam([*rows.groups(scale), *lora.groups(scale)], self.model.device)
         self._classroom, self._materials = classroom, materials
-        self._lessons = [*lessons, OTHER_TEXT] if lora else lessons
+        self._lessons = with_lora(lessons) if lora else lessons
         self._parts = 1
         self._batches: Iterator[tuple[Lesson, list[Example]]] = iter(())
 
