@@ -179,3 +179,15 @@ def test_the_cards_command_tells_files_of_one_name_apart_and_parses(folder):
     assert [name.removeprefix("./") for name in request.corpus] == names
     assert request.parallel == request.corpus[1:3]
     assert "our news" not in report.model_dump_json()
+
+
+@pytest.mark.parametrize("lora_layers", [0, 28])
+def test_a_repair_with_lora_that_is_held_for_a_skill_is_sent_to_the_rows_alone(lora_layers):
+    taught = {"exchanges": 9, "tokens_offered": 9, "tokens_dropped": 0, "lora_layers": lora_layers}
+    skill = WEIGHTS["evaluation"]["skills"][0] | {"status": "unclear"}
+    report = sample_report(
+        verdict="unmeasured",
+        initialization=WEIGHTS["initialization"] | {"distillation": taught},
+        evaluation=WEIGHTS["evaluation"] | {"verdict": "unmeasured", "skills": (skill,)},
+    )
+    assert ("--lora-rank 0" in opening(report).command) == bool(lora_layers)

@@ -48,6 +48,14 @@ def no_size_passed(report: Report) -> bool:
     return bool(tried) and not any(size.passed for size in tried) and not report.passes
 
 
+def lora_may_have_cost_a_skill(report: Report) -> bool:
+    """The search that added it measures only reading among the skills."""
+    taught = report.initialization and report.initialization.distillation
+    skills = report.evaluation.skills if report.evaluation else ()
+    is_in_doubt = any(skill.status in ("lost", "unclear") for skill in skills)
+    return bool(taught and taught.lora_layers and is_in_doubt and not report.request.resume)
+
+
 def neither_can_write(report: Report) -> bool:
     """Both models predict the language far worse than a table of the corpus's trigrams does."""
     ratio = report.initialization and report.initialization.loss_ratio
