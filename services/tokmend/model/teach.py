@@ -116,7 +116,8 @@ def teach(
         lessons, probe = recipe.candidate_lessons, probe_of(sizes)
         school.train(lessons, [probe.dropped], _BEFORE_PROBE, within(progress, 0.45, 0.55))
         found = journal.keep("probe", TriedSize, partial(measure, probe))
-        harm, in_reading = (validation.harm(found.reading, loss) for loss in (found.loss_change, 0))
+        harm = _harm(classroom, validation, found)
+        in_reading = validation.harm(found.reading, 0, has_lora=True)
         if adds_lora := rank > 0 and not classroom.lora and lora_pays(harm, in_reading):
             progress("adding LoRA", 0.55)
             classroom.add_lora(
@@ -126,7 +127,7 @@ def teach(
         dropped = [each.dropped for each in trained(sizes)]
         school.train(lessons, dropped, _CANDIDATES, within(progress, 0.55, 0.85))
         progress("searching for the largest vocabulary that passes", 0.85)
-        size, tried = _search(measure, validation, sizes, journal, late)
+        size, tried = _search(measure, partial(_harm, classroom, validation), sizes, journal, late)
         inputs = cut_back(size.dropped) if size.dropped else inputs
         student = replay.objective(model, inputs.tokenizer / "tokenizer.json")
         slots = {name: slot for slot, name in enumerate(vocabularies.names)}
@@ -192,12 +193,17 @@ def _measure(
     model.head.weight[classroom.rows.ids[is_dropped]] = _mean_row(model, rows_before)
     student = vocabularies.without(size.dropped)
     with classroom.lora.applied():
-        return validation.measure(student, len(names) - len(size.dropped), size.saving)
+        count = len(names) - len(size.dropped)
+        return validation.measure(student, count, size.saving, has_lora=bool(classroom.lora))
+
+
+def _harm(classroom: Classroom, validation: Validation, tried: TriedSize) -> float:
+    return validation.harm(tried.reading, tried.loss_change, has_lora=bool(classroom.lora))
 
 
 def _search(
     measure: Callable[[Size], TriedSize],
-    validation: Validation,
+    harm: Callable[[TriedSize], float],
     sizes: Sequence[Size],
     journal: Journal,
     late_seconds: float,
@@ -208,7 +214,7 @@ def _search(
     def harm_at(at: int) -> float:
         size = sizes[at]
         tried.append(journal.keep(f"size-{len(size.dropped)}", TriedSize, lambda: measure(size)))
-        return validation.harm(tried[-1].reading, tried[-1].loss_change)
+        return harm(tried[-1])
 
     def is_late() -> bool:
         return journal.keep(f"late-{len(tried)}", bool, lambda: journal.seconds > late_seconds)

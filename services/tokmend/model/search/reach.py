@@ -27,8 +27,8 @@ def probe_of(sizes: Sequence[Size]) -> Size:
 
 
 def lora_pays(harm: float, reading_harm: float) -> bool:
-    """It does where the probe fails, and reading leaves room for all that LoRA gains."""
-    return harm > max(1, _LORA_GAIN * reading_harm)
+    """It does where the probe fails, and reading, as it would count with LoRA, leaves room."""
+    return harm > max(1, reading_harm)
 
 
 def within_reach(sizes: Sequence[Size], probe: Size, harm: float, *, adds_lora: bool) -> list[Size]:

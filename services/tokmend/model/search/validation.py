@@ -27,6 +27,11 @@ _SENTENCE_BYTES, _ANSWER_BYTES = 130, 80
 _SCORED_BYTES_A_PROMPT = 190
 _AIM = 0.85
 """A size may lose this share of a margin, so that the verdict's own sample seldom disagrees."""
+_LORA_CAUTION = 2
+"""With LoRA a loss in reading counts so many times.
+
+LoRA gains bits per byte by fitting the corpus, and so hides there what the rows cost the skills.
+"""
 
 
 class Validation:
@@ -80,7 +85,9 @@ class Validation:
             self._reading = reading if self._read >= LEAST_READING else None
         self.seconds = time.monotonic() - began
 
-    def measure(self, student: Objective, new_tokens: int, saving: float) -> TriedSize:
+    def measure(
+        self, student: Objective, new_tokens: int, saving: float, *, has_lora: bool
+    ) -> TriedSize:
         kept = None
         bits = sum(score(student, self._passages, self._inputs.new_tokens.tokens).bits)
         change = bits / max(self._bits, 1e-9) - 1
@@ -91,10 +98,11 @@ class Validation:
             saving=saving,
             reading=kept,
             loss_change=change,
-            passed=self.harm(kept, change) <= 1,
+            passed=self.harm(kept, change, has_lora=has_lora) <= 1,
         )
 
-    def harm(self, reading: float | None, loss_change: float) -> float:
+    def harm(self, reading: float | None, loss_change: float, *, has_lora: bool) -> float:
         """Give the larger of the two losses, as a share of what it may be."""
         margins, lost = self._inputs.margins, 0 if reading is None else 1 - reading
+        lost *= _LORA_CAUTION if has_lora else 1
         return max(lost / max(margins.skill, 1e-9), loss_change / max(margins.target, 1e-9)) / _AIM
