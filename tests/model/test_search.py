@@ -1,6 +1,7 @@
 """The search for the largest vocabulary that passes, from the tokens' harm to the finished repo."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -132,9 +133,11 @@ def test_a_search_with_time_for_two_tries_gains_by_the_second_where_harm_rises_s
 def test_the_search_aims_inside_each_margin_of_the_verdict():
     margins = Margins(target=0.01, regression=0.01, generation=0.1, skill=0.1)
     validation = SimpleNamespace(_inputs=SimpleNamespace(margins=margins))
-    assert Validation.harm(validation, 1 - 0.9 * margins.skill, 0) > 1
-    assert Validation.harm(validation, None, 0.9 * margins.target) > 1
-    assert Validation.harm(validation, 1 - 0.4 * margins.skill, 0.4 * margins.target) < 1
+    alone, adapted = (partial(Validation.harm, validation, has_lora=on) for on in (False, True))
+    assert alone(1 - 0.9 * margins.skill, 0) > 1
+    assert alone(None, 0.9 * margins.target) > 1
+    assert adapted(1 - 0.4 * margins.skill, 0.8 * margins.target) < 1
+    assert alone(1 - 0.6 * margins.skill, 0) < 1 < adapted(1 - 0.6 * margins.skill, -0.05)
 
 
 def test_the_search_scores_passages_as_long_as_the_verdicts(taught, monkeypatch):
@@ -147,7 +150,7 @@ def test_the_search_scores_passages_as_long_as_the_verdicts(taught, monkeypatch)
 
     monkeypatch.setattr("tokmend.model.search.validation.score", noted)
     validation = Validation(taught.inputs, student, None, lines, 8, None, Journal())
-    validation.measure(student, 1, 0.1)
+    validation.measure(student, 1, 0.1, has_lora=False)
     most = passage_bytes(student.prefix, student.model)
     assert len(scored) == 2 and scored[0] == scored[1]
     assert set(scored[0]) <= set(passages.cut(lines, most))
@@ -158,7 +161,7 @@ def test_a_repair_ships_the_largest_size_that_passes_and_a_resumed_one_takes_tok
     tmp_path, monkeypatch
 ):
     def repair(name, most_saving, **options):
-        def measure(_, student, new_tokens, saving):
+        def measure(_, student, new_tokens, saving, has_lora):
             return TriedSize(
                 new_tokens=new_tokens,
                 saving=saving,

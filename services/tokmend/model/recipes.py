@@ -80,8 +80,5 @@ RECIPES: dict[Mode, RowRecipe] = {
 
 
 def with_lora(lessons: Sequence[Lesson]) -> list[Lesson]:
-    """Hold the layers to the teacher, on the target's text and on other text.
-
-    From hard labels alone they would unlearn what sentences lack, such as a line break in a list.
-    """
+    """Hold the layers to the teacher, on the target's text and on other text."""
     return [*(_SOFT_TEXT if each == TEXT else each for each in lessons), _OTHER_TEXT]
