@@ -11,7 +11,7 @@ def sizes_up_to(most):
 
 
 @pytest.mark.parametrize(
-    ("harm", "in_reading", "pays"), [(0.9, 0, False), (3, 4, False), (3, 1, True), (1.2, 0, True)]
+    ("harm", "in_reading", "pays"), [(0.9, 0, False), (3, 1.4, False), (3, 1, True), (1.2, 0, True)]
 )
 def test_lora_is_added_only_where_the_probe_fails_and_reading_has_room(harm, in_reading, pays):
     assert lora_pays(harm, in_reading) == pays

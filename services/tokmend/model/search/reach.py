@@ -27,8 +27,11 @@ def probe_of(sizes: Sequence[Size]) -> Size:
 
 
 def lora_pays(harm: float, reading_harm: float) -> bool:
-    """It does where the probe fails, and reading, as it would count with LoRA, leaves room."""
-    return harm > max(1, reading_harm)
+    """It does where the probe fails on bits per byte alone, as reading would count with LoRA.
+
+    LoRA itself costs some reading at every size, so with less room than that none would pass.
+    """
+    return reading_harm <= 1 < harm
 
 
 def within_reach(sizes: Sequence[Size], probe: Size, harm: float, *, adds_lora: bool) -> list[Size]:
