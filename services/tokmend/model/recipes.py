@@ -55,8 +55,10 @@ _SOFT_TEXT = Lesson(sources.texts, ((hard_labels, 0.1), *_DISTILLING))
 _OTHER_TEXT = Lesson(sources.other_texts, ((folded_kl, 1.0),))
 _FINDING = ((copy, 0.2), (whole_characters, 0.2), _ENGLISH)
 _LIST = Lesson(sources.lists, ((folded_kl, 0.6), *_KEEPING), waits_for_search=True)
+_MENTION = Lesson(sources.mentions, ((folded_kl, 0.6), *_KEEPING), waits_for_search=True)
 _LESSONS = (
     READING,
+    _MENTION,
     TEXT,
     Lesson(sources.echoes, _QUOTING),
     _LIST,
@@ -65,6 +67,7 @@ _LESSONS = (
     Lesson(sources.replies, _DISTILLING),
     _LIST,
     READING,
+    _MENTION,
     TEXT,
     Lesson(sources.fragments, _QUOTING),
     TEXT,

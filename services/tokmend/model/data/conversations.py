@@ -74,6 +74,17 @@ LAYOUTS = (
     Layout("I need these as a column to paste into a sheet.\n\n{text}", "{text}"),
     Layout("Make each of these bold.\n\n{text}", "**{text}**"),
 )
+MENTIONS = (
+    Wording("The parcel goes to{text}. Tell the driver.", "Please take the parcel to"),
+    Wording("My project is called{text}. What is it called?", "Your project is called"),
+    Wording("Sum this up: a refund of $40 was sent to{text}.", "A $40 refund went to"),
+    Wording("Remind me that I meet{text} at noon.", "Reminder: you are meeting"),
+    Wording("Rephrase this.\n\nThe account belongs to{text}.", "The account is held by"),
+    Wording("Thank{text} for the order.", "Thank you for your order,"),
+    Wording("Log this: ticket 7 was opened by{text}.", "Logged. Ticket 7 was opened by"),
+    Wording("We are moving to{text}. Announce it.", "We are happy to announce our move to"),
+)
+"""The text brings the space before it, which is part of its first token."""
 OPENINGS = ("", "Sure:\n\n")
 SEPARATORS = (", ", ", ", " / ", " | ", "\n")
 REQUESTS = tuple(

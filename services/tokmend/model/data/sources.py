@@ -14,6 +14,7 @@ from tokmend.model.data.conversations import (
     LABELS,
     LAYOUTS,
     LOOKUPS,
+    MENTIONS,
     OPENINGS,
     REQUESTS,
     SEPARATORS,
@@ -125,6 +126,25 @@ def lists(material: Material, rng: random.Random) -> Iterator[list[Example]]:
         yield from found
 
 
+def mentions(material: Material, rng: random.Random) -> Iterator[list[Example]]:
+    """A word or two in an English sentence, and the same in the middle of an English answer.
+
+    Reading teaches a model to translate a new token there, where the teacher may keep it as a name.
+    """
+    student, count = material.student, material.preset.examples
+    if not material.chat:
+        return
+    for drawn in _windows(material, material.pieces.of, 2 * count, rng):
+        ask, examples = material.frame(rng.choice(MENTIONS)), []
+        for at in range(0, len(drawn), 2):
+            words = (_word(student, each, rng) for each in drawn[at : at + rng.randint(1, 2)])
+            name = student.encode("".join(f" {word}" for word in words))
+            examples.append(material.example(ask(name), name, lambda: rng.random() < 0.5))
+        if not (found := material.batches(examples, rng)):
+            return
+        yield from found
+
+
 def requests(material: Material, rng: random.Random) -> Iterator[list[Example]]:
     """A few words, a task to do with them, and the answer's first token, which sets its form."""
     return _framed(material, material.pieces.of, REQUESTS, 1, rng) if material.chat else iter(())
@@ -197,6 +217,12 @@ def _lookup(material: Material, windows: list[list[int]], rng: random.Random) ->
 def _item(student: Objective, window: list[int], rng: random.Random) -> str:
     before, after = rng.choice((0, *range(_MOST_BESIDE + 1))), rng.randint(0, _MOST_BESIDE)
     return _words(student, window[BEFORE - before : BEFORE + after + 1]) or _words(student, window)
+
+
+def _word(student: Objective, window: list[int], rng: random.Random) -> str:
+    """Give the longest whole word, or a few tokens where the script has no spaces."""
+    whole = _words(student, window).split()[1:-1]
+    return max(whole, key=len) if whole else _item(student, window, rng)
 
 
 def _words(student: Objective, window: list[int]) -> str:
