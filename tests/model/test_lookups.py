@@ -56,10 +56,10 @@ def test_a_special_tokens_name_in_the_corpus_stays_text(material, source, monkey
     assert example.prompt.count(end) == 1 and end not in example.answer
 
 
-def test_candidates_have_every_lesson_but_the_lookups_and_the_lists():
+def test_candidates_have_every_lesson_but_those_that_the_search_cannot_measure():
     recipe = RECIPES["full"]
     waiting = set(recipe.lessons) - set(recipe.candidate_lessons)
-    assert sorted(each.source.__name__ for each in waiting) == ["lists", "lookups"]
+    assert sorted(each.source.__name__ for each in waiting) == ["lists", "lookups", "mentions"]
 
 
 def test_a_document_that_the_teacher_cannot_read_to_its_end_is_not_taught(material):
