@@ -189,7 +189,7 @@ def _remedy(report: Report) -> tuple[str, dict[str, object]] | None:
     if run and report.verdict == "worse" and report.request.new_tokens and _has_teacher(report):
         time = longer if run.seconds > _OVERRUN * run.budget_seconds else {}
         return "Let it find the largest vocabulary that passes:", {"new_tokens": None} | time
-    if teaching.lora_may_have_cost_a_skill(report):
+    if teaching.lora_may_have_done_harm(report):
         return "Repair it with the new rows alone, which saves less:", {"lora_rank": 0}
     if run and (report.verdict == "worse" or teaching.no_size_passed(report)):
         return "Train it for longer:", longer

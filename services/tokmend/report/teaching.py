@@ -48,12 +48,15 @@ def no_size_passed(report: Report) -> bool:
     return bool(tried) and not any(size.passed for size in tried) and not report.passes
 
 
-def lora_may_have_cost_a_skill(report: Report) -> bool:
-    """The search that added it measures only reading among the skills."""
+def lora_may_have_done_harm(report: Report) -> bool:
+    """The search that added it measures only reading among the skills, and no other text."""
     taught = report.initialization and report.initialization.distillation
-    skills = report.evaluation.skills if report.evaluation else ()
-    is_in_doubt = any(skill.status in ("lost", "unclear") for skill in skills)
-    return bool(taught and taught.lora_layers and is_in_doubt and not report.request.resume)
+    found = report.evaluation
+    if not (taught and taught.lora_layers and found and found.margins) or report.request.resume:
+        return False
+    others = (each for each in found.losses if each.text != "target")
+    has_risen = any(each.after > (1 + found.margins.regression) * each.before for each in others)
+    return has_risen or any(skill.status in ("lost", "unclear") for skill in found.skills)
 
 
 def neither_can_write(report: Report) -> bool:
