@@ -183,19 +183,24 @@ def test_the_cards_command_tells_files_of_one_name_apart_and_parses(folder):
 
 @pytest.mark.parametrize("lora_layers", [0, 28])
 @pytest.mark.parametrize(
-    ("status", "english", "is_harmed"),
-    [("unclear", 1, True), ("kept", 1.04, True), ("kept", 1, False)],
+    ("verdict", "status", "english", "is_harmed"),
+    [
+        ("unmeasured", "unclear", 1, True),
+        ("worse", "unclear", 1, True),
+        ("worse", "kept", 1.04, True),
+        ("worse", "kept", 1, False),
+    ],
 )
 def test_a_repair_with_lora_that_harms_a_skill_or_english_is_sent_to_the_rows_alone(
-    lora_layers, status, english, is_harmed
+    lora_layers, verdict, status, english, is_harmed
 ):
     taught = {"exchanges": 9, "tokens_offered": 9, "tokens_dropped": 0, "lora_layers": lora_layers}
     found = WEIGHTS["evaluation"] | {
-        "verdict": "worse",
+        "verdict": verdict,
         "skills": (WEIGHTS["evaluation"]["skills"][0] | {"status": status},),
         "losses": tuple(each | {"after": english} for each in WEIGHTS["evaluation"]["losses"]),
         "margins": {"target": 0.01, "regression": 0.02, "generation": 0.1, "skill": 0.1},
     }
     rows = WEIGHTS["initialization"] | {"distillation": taught}
-    report = sample_report(verdict="worse", initialization=rows, evaluation=found)
+    report = sample_report(verdict=verdict, initialization=rows, evaluation=found)
     assert ("--lora-rank 0" in opening(report).command) == bool(lora_layers and is_harmed)

@@ -54,8 +54,9 @@ TEXT = Lesson(sources.texts, ((hard_labels, 0.2), *_KEEPING))
 _SOFT_TEXT = Lesson(sources.texts, ((hard_labels, 0.1), *_DISTILLING))
 _OTHER_TEXT = Lesson(sources.other_texts, ((folded_kl, 1.0),))
 _FINDING = ((copy, 0.2), (whole_characters, 0.2), _ENGLISH)
-_LIST = Lesson(sources.lists, ((folded_kl, 0.6), *_KEEPING), waits_for_search=True)
-_MENTION = Lesson(sources.mentions, ((folded_kl, 0.6), *_KEEPING), waits_for_search=True)
+_FOLLOWING = ((folded_kl, 0.6), *_KEEPING)
+_LIST = Lesson(sources.lists, _FOLLOWING, waits_for_search=True)
+_MENTION = Lesson(sources.mentions, _FOLLOWING, waits_for_search=True)
 _LESSONS = (
     READING,
     _MENTION,
