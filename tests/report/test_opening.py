@@ -185,10 +185,11 @@ def test_the_cards_command_tells_files_of_one_name_apart_and_parses(folder):
 @pytest.mark.parametrize(
     ("verdict", "status", "english", "is_harmed"),
     [
-        ("unmeasured", "unclear", 1, True),
-        ("worse", "unclear", 1, True),
-        ("worse", "kept", 1.04, True),
-        ("worse", "kept", 1, False),
+        ("unmeasured", "unclear", {}, True),
+        ("worse", "unclear", {}, True),
+        ("worse", "kept", {"after": 1.04}, True),
+        ("unmeasured", "kept", {"change_interval": (-0.05, 0.06)}, True),
+        ("worse", "kept", {}, False),
     ],
 )
 def test_a_repair_with_lora_that_harms_a_skill_or_english_is_sent_to_the_rows_alone(
@@ -198,7 +199,7 @@ def test_a_repair_with_lora_that_harms_a_skill_or_english_is_sent_to_the_rows_al
     found = WEIGHTS["evaluation"] | {
         "verdict": verdict,
         "skills": (WEIGHTS["evaluation"]["skills"][0] | {"status": status},),
-        "losses": tuple(each | {"after": english} for each in WEIGHTS["evaluation"]["losses"]),
+        "losses": tuple(each | english for each in WEIGHTS["evaluation"]["losses"]),
         "margins": {"target": 0.01, "regression": 0.02, "generation": 0.1, "skill": 0.1},
     }
     rows = WEIGHTS["initialization"] | {"distillation": taught}

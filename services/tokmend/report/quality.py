@@ -15,6 +15,8 @@ HELD_VERDICTS: dict[Verdict | None, str] = {
 }
 """These hold a push, for these reasons."""
 
+GRAVE = 2.5
+"""A loss of this many margins must be ruled out, or the result is unclear."""
 LEAST_SAVING = 0.05
 """The search tries no vocabulary that saves less."""
 KNOWN_LOSS_RATIO = 1.28
@@ -127,6 +129,15 @@ class Loss(Record):
     control: float | None = None
     control_interval: tuple[float, float] | None = None
     """This is the same interval for after / control - 1."""
+
+    @property
+    def change(self) -> float:
+        return self.after / self.before - 1
+
+    def may_have_risen(self, margin: float) -> bool:
+        """No harm is shown by a change within the margin, with a grave one ruled out."""
+        _, highest = self.change_interval or (0, 0)
+        return self.change > margin or highest > GRAVE * margin
 
 
 class Sample(Record):

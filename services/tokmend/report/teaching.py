@@ -55,7 +55,7 @@ def lora_may_have_done_harm(report: Report) -> bool:
     if not (taught and taught.lora_layers and found and found.margins) or report.request.resume:
         return False
     others = (each for each in found.losses if each.text != "target")
-    has_risen = any(each.after > (1 + found.margins.regression) * each.before for each in others)
+    has_risen = any(each.may_have_risen(found.margins.regression) for each in others)
     return has_risen or any(skill.status in ("lost", "unclear") for skill in found.skills)
 
 

@@ -15,10 +15,7 @@ from tokmend.model.evaluate.prompts import Prompt
 from tokmend.model.evaluate.score import interval, resampled
 from tokmend.model.evaluate.tasks import Task
 from tokmend.model.journal import Journal
-from tokmend.report.quality import Answer, BeforeAfter, Skill, SkillStatus
-
-GRAVE = 2.5
-"""A loss of this many margins must be ruled out, or the result is unclear."""
+from tokmend.report.quality import GRAVE, Answer, BeforeAfter, Skill, SkillStatus
 
 _FIRST_PROMPTS, _LEAST_PROMPTS = 4, 8
 _USUAL_ROUNDS, _MOST_ROUNDS = 2, 4

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from tokmend.model.evaluate.skills import GRAVE
 from tokmend.report.quality import (
+    GRAVE,
     BeforeAfter,
     ChatCheck,
     Generation,
@@ -52,7 +52,7 @@ def judge(
 
     target = next((loss for loss in losses if loss.text == "target"), None)
     side, opening = _on_target(target, margins, doubt)
-    if target and side in (0, -1) and _is_in_doubt(target, margins.target):
+    if target and side in (0, -1) and target.may_have_risen(margins.target):
         unclear.append(_possible_rise(target, "the target language"))
     sentences = [opening]
     if harms:
@@ -78,10 +78,9 @@ def _on_target(target: Loss | None, margins: Margins, doubt: str | None) -> tupl
         return None, "There is too little held-out text in the target language to tell."
     if doubt:
         return None, f"The original's loss is implausible, so no gain over it counts: {doubt}."
-    change = target.after / target.before - 1
-    side = _side(change, target.change_interval, margins.target)
+    side = _side(target.change, target.change_interval, margins.target)
     figures = f"{target.after:.3f} bits per byte, from {target.before:.3f}"
-    return side, f"{_OPENINGS[side].format(change=abs(change))} ({figures})."
+    return side, f"{_OPENINGS[side].format(change=abs(target.change))} ({figures})."
 
 
 def _share(skill: Skill) -> str:
@@ -96,14 +95,8 @@ def _side(change: float, interval: tuple[float, float] | None, margin: float) ->
     return 1 if change > 0 else -1
 
 
-def _is_in_doubt(loss: Loss, margin: float) -> bool:
-    """No harm is shown by a change within the margin, with a grave one ruled out."""
-    _, highest = loss.change_interval or (0, 0)
-    return loss.after / loss.before - 1 > margin or highest > GRAVE * margin
-
-
 def _possible_rise(loss: Loss, name: str) -> str:
-    _, highest = loss.change_interval or (0, loss.after / loss.before - 1)
+    _, highest = loss.change_interval or (0, loss.change)
     return f"it may predict {name} up to {highest:.1%} worse"
 
 
@@ -119,10 +112,9 @@ def _rises(
     ]
     named += [(each, each.source, margins.target) for each in corpora if each.bytes >= LEAST_BYTES]
     for loss, name, margin in named:
-        change = loss.after / loss.before - 1
-        if _side(change, loss.change_interval, margin) == 1:
-            yield f"it predicts {name} {change:.1%} worse", True
-        elif _is_in_doubt(loss, margin):
+        if _side(loss.change, loss.change_interval, margin) == 1:
+            yield f"it predicts {name} {loss.change:.1%} worse", True
+        elif loss.may_have_risen(margin):
             yield _possible_rise(loss, name), False
 
 
