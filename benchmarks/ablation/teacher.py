@@ -5,7 +5,6 @@ losses are in millinats a token.
 """
 
 import random
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -31,6 +30,7 @@ from tokmend.model.inputs import ModelInputs
 from tokmend.model.journal import Journal
 from tokmend.model.losses.folded_kl import folded_kl
 from tokmend.model.losses.hard_labels import hard_labels
+from tokmend.model.losses.kept_states import KeptStates
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss, Outputs
 from tokmend.model.losses.replay import replay
@@ -158,7 +158,7 @@ def _measure(classroom: classrooms.Classroom, material: sources.Material) -> dic
         "text cross-entropy": millinats(hard_labels, texts),
         "reply KL": millinats(folded_kl, outputs(sources.replies, 3)),
         "log KL": millinats(folded_kl, outputs(sources.logs, 4)),
-        "old spelling": millinats(old_spelling, [replace(e, memory=deque()) for e in texts]),
+        "old spelling": millinats(old_spelling, [replace(e, memory=KeptStates()) for e in texts]),
         "broken characters": millinats(_breaking, fragments),
         "English loss": millinats(replay, texts * 2),
         "quoted %": 100 * (whole + spelled) / asked,

@@ -102,15 +102,19 @@ def test_a_kept_position_has_the_new_token_that_follows_and_the_likelihood_of_it
     classroom = classroom_of(taught)
     outputs = classroom.outputs(READING, [example_of(classroom, WORDS[2])])
     old_spelling(outputs)
-    [kept] = outputs.memory
-    assert kept.slots.tolist() == [2] + [-1] * (len(kept.slots) - 1)
+    torch.manual_seed(0)
+    kept = outputs.memory.sample(1, 500)
+    assert set(kept.slots.tolist()) == {2, -1}
+    [spelled] = kept.spelled[kept.slots == 2].unique()
+    first = outputs.teacher.states[0, 0]
+    assert torch.equal((kept.states == first).all(1), kept.slots == 2)
     original = Objective(
         LanguageModel.load(taught.inputs.source, best_device()),
         taught.inputs.old_tokenizer,
         classroom.student.prefix,
     )
     [nats] = original.nats([original.row(WORDS[2])])
-    assert -kept.spelled[0].item() == pytest.approx(nats, rel=1e-2)
+    assert -spelled.item() == pytest.approx(nats, rel=1e-2)
 
 
 def test_a_tokens_last_bytes_are_quoted_where_they_end_another_character(tmp_path):

@@ -8,30 +8,23 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, softplus
 
-from tokmend.model.losses.outputs import Outputs, Positions
+from tokmend.model.losses.kept_states import Positions
+from tokmend.model.losses.outputs import Outputs
 from tokmend.model.losses.whole_characters import breaking
 
-_MOST_STATES, _BATCHES_A_STEP, _STATES_A_BATCH = 65_536, 16, 128
+_BATCHES_A_STEP, _STATES_A_BATCH = 16, 128
 
 
 def old_spelling(outputs: Outputs) -> Tensor:
     """Give the nats a token over the teacher's, and the penalty on broken characters."""
     memory, softmax = outputs.memory, outputs.softmax
-    memory.append(_positions(outputs))
-    while len(memory) > 1 and sum(len(each.slots) for each in memory) > _MOST_STATES:
-        memory.popleft()
-    drawn = [_sample(memory[at]) for at in torch.randint(len(memory), (_BATCHES_A_STEP,)).tolist()]
-    seen = Positions(*map(torch.cat, zip(*drawn, strict=True)))
+    memory.add(_positions(outputs))
+    seen = memory.sample(_BATCHES_A_STEP, _STATES_A_BATCH)
     odds = softmax.new_logits(seen.states, outputs.output_rows) - seen.old_total[:, None]
     right = odds.gather(1, seen.slots.clamp(min=0)[:, None])[:, 0]
     gain = softplus(right - seen.spelled) * (seen.slots >= 0) * softmax.writes_new_tokens
     broken = breaking(softmax, odds, seen.is_inside)
     return (softplus(odds.logsumexp(1)) - gain + broken).mean()
-
-
-def _sample(positions: Positions) -> Positions:
-    drawn = torch.randint(len(positions.slots), (_STATES_A_BATCH,))
-    return Positions(*(each[drawn] for each in positions))
 
 
 @torch.no_grad()

@@ -3,7 +3,6 @@
 The two are one frozen model. The teacher reads the old pieces, and has no new ids to predict.
 """
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from torch import Tensor, nn
 from tokmend.model.data.collator import AlignedBatch
 from tokmend.model.data.prefix_cache import PrefixCache
 from tokmend.model.init.mixed_rows import put_rows
+from tokmend.model.losses.kept_states import KeptStates
 from tokmend.model.losses.softmax import Softmax
 
 
@@ -23,20 +23,6 @@ class Pass(NamedTuple):
     states: Tensor
     """[rows, length, width]: the head's input, where the whole depth was run."""
     watched: list[Tensor]
-
-
-class Positions(NamedTuple):
-    """These are of the teacher's text. `states` is [positions, width], and the rest [positions]."""
-
-    states: Tensor
-    old_total: Tensor
-    """The logsumexp of the old ids' logits."""
-    slots: Tensor
-    """The new token that the next pieces spell, or -1."""
-    spelled: Tensor
-    """The teacher's logprob of those pieces."""
-    is_inside: Tensor
-    """The position ends inside a character."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +37,7 @@ class Outputs:
     stop: nn.Module | None
     english: tuple[Tensor, Tensor]
     """The final states on English and code, [positions, width], and their `old_total`."""
-    memory: deque[Positions]
+    memory: KeptStates
     """This lasts from step to step."""
     adapted: Callable[[], AbstractContextManager[None]]
     """Inside, the layers have the student's LoRA."""

@@ -1,7 +1,6 @@
 """A frozen model, made ready to run as both the student and the teacher."""
 
 import math
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
@@ -24,7 +23,8 @@ from tokmend.model.data.prefix_cache import PrefixCache
 from tokmend.model.data.replay import Replay
 from tokmend.model.init.token_rows import TokenRows
 from tokmend.model.inputs import ModelInputs
-from tokmend.model.losses.outputs import Outputs, Positions
+from tokmend.model.losses.kept_states import KeptStates
+from tokmend.model.losses.outputs import Outputs
 from tokmend.model.losses.replay import english_states
 from tokmend.model.losses.softmax import Softmax
 from tokmend.model.losses.state_matching import mixers_of
@@ -63,7 +63,7 @@ class Classroom:
         self._int8, self._reader = int8, PrefixCache(self.model)
         self._preset = inputs.config.sized(self.model.preset)
         self._softmax = Softmax(student, self.pieces, writes_new_tokens=writes)
-        self._memory = deque[Positions]()
+        self._memory = KeptStates()
         compute = Compute.of(inputs, self.model.device, self.model.stored.parameters)
         size = min(max(_BYTES_A_TOKEN * compute.tokens, _LEAST_BYTES), _MOST_BYTES)
         self._lines = passages.spread(split_lines(inputs.texts)[0], int(size))

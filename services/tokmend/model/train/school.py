@@ -15,7 +15,7 @@ from tokmend.model.compute import Compute, reproducible
 from tokmend.model.data.conversations import Teaching
 from tokmend.model.data.replay import Replay
 from tokmend.model.data.vocabularies import Vocabularies
-from tokmend.model.device import best_device
+from tokmend.model.device import best_device, trim_heap
 from tokmend.model.init.token_rows import TaughtRows
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.journal import Journal
@@ -116,6 +116,7 @@ class School:
         else:
             state = course.run(self.classroom, TrainState(), snapshot, World(), progress)
         self.steps, self.tokens = self.steps + state.steps, self.tokens + state.tokens
+        trim_heap()
 
     def _share(self, course: _Course, snapshot: Snapshot | None, progress: Progress) -> TrainState:
         room, model = self.classroom, self.classroom.model
