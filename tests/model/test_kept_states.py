@@ -7,7 +7,8 @@ from tokmend.model.losses.kept_states import KeptStates, Positions
 
 def numbered(start, stop):
     at = torch.arange(start, stop)
-    return Positions(at[:, None].expand(-1, 3).bfloat16(), at.float(), at, -at.float(), at % 2 == 0)
+    states, flags = at[:, None].expand(-1, 3).bfloat16(), (at % n == 0 for n in (2, 3, 4))
+    return Positions(states, at.float(), at / 2, at, -at.float(), *flags)
 
 
 def test_a_batch_is_drawn_from_until_a_later_one_takes_any_of_its_room():

@@ -148,7 +148,7 @@ def test_the_search_scores_passages_as_long_as_the_verdicts(taught, monkeypatch)
         scored.append(texts)
         return score(model, texts, *tokens)
 
-    monkeypatch.setattr("tokmend.model.search.validation.score", noted)
+    monkeypatch.setattr("tokmend.model.search.passage_loss.score", noted)
     validation = Validation(taught.inputs, student, None, lines, 8, None, Journal())
     validation.measure(student, 1, 0.1, has_lora=False)
     most = passage_bytes(student.prefix, student.model)

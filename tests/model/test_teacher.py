@@ -13,10 +13,10 @@ from safetensors.torch import load_file
 
 from tests.support.devices import in_cpu_batches, in_float32, on_two_devices
 from tests.support.model_jobs import WORDS, Stages, sentences
-from tests.support.teaching import TAUGHT, classroom_of, example_of, stages_of
+from tests.support.teaching import TAUGHT, classroom_of, example_of, stages_of, untied
 from tests.support.tiny_models import tiny_model
 from tokmend.errors import InputError, TokmendError, TransientError
-from tokmend.model.checkpoint.grow import Growth, grow
+from tokmend.model.checkpoint.grow import Growth
 from tokmend.model.checkpoint.load import LanguageModel
 from tokmend.model.config import TrainConfig
 from tokmend.model.data import sources
@@ -151,11 +151,7 @@ def test_the_rows_alone_are_trained_and_the_head_stays_tied(speaker, taught):
 
 @pytest.mark.parametrize("tied", [True, False])
 def test_training_brings_the_student_near_the_teacher(speaker, taught, tmp_path, tied):
-    if not tied:
-        model = LanguageModel.load(speaker, best_device())
-        grow(model, Growth(model.rows, model.rows, ()), untie=True)
-        model.module.save_pretrained(shutil.copytree(speaker, tmp_path / "untied"))
-    source = speaker if tied else tmp_path / "untied"
+    source = speaker if tied else untied(speaker, tmp_path / "untied")
     stages = stages_of(source, tmp_path / "job", budget_tokens=0)
     assert stages.initialize().tied_after == tied
     held_out, tokens = sentences(8, seed=1), stages.inputs.new_tokens.tokens

@@ -16,6 +16,7 @@ from tokmend.model.evaluate.score import CONTROL_SCORES, ControlScores, score
 from tokmend.model.init.student import REPLAY, RESULT
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.recipes import RECIPES
+from tokmend.model.search.writing import WritingPlan
 from tokmend.model.train.budget import Budget, TrainState
 from tokmend.model.train.job import TrainJob
 from tokmend.model.train.launch import launch
@@ -43,7 +44,8 @@ def calibrate(
     size, replay = inputs.texts.train.stat().st_size, Replay.read(initialized / REPLAY)
     if inputs.budget_seconds is None and inputs.budget_tokens is None and size:
         budget = replace(budget, most_bytes=_MOST_PASSES * size)
-    job = TrainJob(inputs, initialized, budget)
+    writing = WritingPlan.of(inputs, rows)
+    job = TrainJob(inputs, initialized, budget, row_trainer=writing.trainer if writing else None)
     method = _CORPUS_METHOD
     if rows.distillation:
         lora = "and LoRA" if rows.distillation.lora_layers else "alone"
@@ -77,6 +79,7 @@ def calibrate(
         replay_bytes=passages.size(replay.english),
         losses=tuple(state.losses[:: len(state.losses) // _CURVE_POINTS + 1]),
         kept_step=steps - state.steps + state.kept_step if steps else None,
+        writing=writing.outcome(state) if writing else None,
         control=control,
     )
 

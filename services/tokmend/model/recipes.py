@@ -4,13 +4,15 @@ A model that does not know the language has no teacher, and `TrainConfig` has it
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tokmend.model.data import sources
 from tokmend.model.data.sources import Source
 from tokmend.model.losses.copy import copy
 from tokmend.model.losses.folded_kl import folded_kl
+from tokmend.model.losses.greedy_writing import greedy_writing
 from tokmend.model.losses.hard_labels import hard_labels
+from tokmend.model.losses.misquoting import misquoting
 from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Loss
 from tokmend.model.losses.replay import replay
@@ -76,11 +78,20 @@ _LESSONS = (
     Lesson(sources.requests, _DISTILLING),
     Lesson(sources.logs, _DISTILLING),
 )
+_QUOTATIONS = (sources.echoes, sources.fragments, sources.lookups, sources.lists, sources.mentions)
+_MISQUOTING = 0.2
 
 RECIPES: dict[Mode, RowRecipe] = {
     "full": RowRecipe("the new rows", True, (WINDOWS,), _LESSONS),
     "read": RowRecipe("the new input rows", False, (WINDOWS,), _LESSONS),
 }
+
+
+def with_writing(lesson: Lesson, weight: float) -> Lesson:
+    """Teach it to write new tokens on the teacher's kept states, and to quote no wrong one."""
+    writing = [(greedy_writing, weight)] * (old_spelling in dict(lesson.losses))
+    quoting = [(misquoting, _MISQUOTING * weight)] * (lesson.source in _QUOTATIONS)
+    return replace(lesson, losses=(*lesson.losses, *writing, *quoting))
 
 
 def with_lora(lessons: Sequence[Lesson]) -> list[Lesson]:

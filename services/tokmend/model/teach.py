@@ -12,7 +12,6 @@ from functools import partial
 
 import regex
 import torch
-from torch import Tensor
 
 from tokmend.model.checkpoint.grow import Growth, grow
 from tokmend.model.checkpoint.load import LanguageModel
@@ -30,6 +29,7 @@ from tokmend.model.inputs import CutBack, ModelInputs
 from tokmend.model.journal import Journal
 from tokmend.model.recipes import RECIPES
 from tokmend.model.search.harm import measure_harm
+from tokmend.model.search.passage_loss import validation_prompts
 from tokmend.model.search.reach import lora_pays, probe_of, trained, within_reach
 from tokmend.model.search.size import largest_passing
 from tokmend.model.search.validation import Validation
@@ -44,8 +44,6 @@ _INTERVIEW, _WARM_UP, _HARM, _BEFORE_PROBE, _CANDIDATES = 0.1, 0.14, 0.07, 0.1, 
 _LATE = 0.75
 """The search settles after this share of the budget, since some lessons come only after it."""
 _MOST_UNSAVED_SECONDS = 120
-_TOKENS_A_PROMPT, _LEAST_PROMPTS, _MOST_PROMPTS = 3000, 24, 512
-"""Validation has one prompt for so many tokens of the budget."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def teach(
     int8, unseen, validation = int8_layers(inputs, original), split_lines(inputs.texts)[1], None
     if cut_back and vocabularies.has_choice and inputs.texts.real_text and compute.seconds:
         progress("measuring the original", 0.02)
-        prompts = min(max(round(compute.tokens / _TOKENS_A_PROMPT), _LEAST_PROMPTS), _MOST_PROMPTS)
+        prompts = validation_prompts(compute)
         validation = Validation(inputs, original, chat, unseen, prompts, int8, journal)
     # The search tries about three sizes, each in a third of what the original's measures took.
     reserved = journal.seconds + (validation.seconds if validation else 0)
@@ -94,7 +92,7 @@ def teach(
     growth = _plan(inputs, student, rows_before)
     grow(model, growth, untie=not (recipe.writes_new_tokens or inputs.config.keep_tied))
     if not (recipe.writes_new_tokens or model.tied):
-        model.head.weight[growth.ids] = _mean_row(model, rows_before)
+        growth.silence(model, growth.ids)
     torch.manual_seed(inputs.seed)  # A later attempt must draw the same first rows.
     classroom = Classroom(inputs, student, growth, replay, teaching, int8)
     school = School(inputs, classroom, compute, journal, asked)
@@ -112,7 +110,7 @@ def teach(
         progress("measuring each token's harm", 0.35)
         harms = _harms(classroom, compute, journal, inputs.seed)
         sizes = vocabularies.sizes(harms, unseen, sum(map(len, map(original.encode, unseen))))
-        measure = partial(_measure, classroom, vocabularies, validation, rows_before)
+        measure = partial(_measure, classroom, vocabularies, validation)
         lessons, probe = recipe.candidate_lessons, probe_of(sizes)
         school.train(lessons, [probe.dropped], _BEFORE_PROBE, within(progress, 0.45, 0.55))
         found = journal.keep("probe", TriedSize, partial(measure, probe))
@@ -181,16 +179,12 @@ def _harms(classroom: Classroom, compute: Compute, journal: Journal, seed: int) 
 
 
 def _measure(
-    classroom: Classroom,
-    vocabularies: Vocabularies,
-    validation: Validation,
-    rows_before: int,
-    size: Size,
+    classroom: Classroom, vocabularies: Vocabularies, validation: Validation, size: Size
 ) -> TriedSize:
     model, names = classroom.model, vocabularies.names
     classroom.rows.write()
     is_dropped = torch.tensor([name in size.dropped for name in names], device=model.device)
-    model.head.weight[classroom.rows.ids[is_dropped]] = _mean_row(model, rows_before)
+    classroom.growth.silence(model, classroom.rows.ids[is_dropped])
     student = vocabularies.without(size.dropped)
     with classroom.lora.applied():
         count = len(names) - len(size.dropped)
@@ -226,9 +220,3 @@ def _search(
 def _plan(inputs: ModelInputs, student: Objective, rows_before: int) -> Growth:
     tokens = inputs.new_tokens.tokens
     return Growth.plan(rows_before, student.vocabulary_size, tokens, inputs.min_rows or 0)
-
-
-def _mean_row(model: LanguageModel, rows_before: int) -> Tensor:
-    """Its logit is the mean of all, and so never the highest."""
-    head = model.head.weight
-    return head[:rows_before].mean(0, dtype=torch.float32).to(head.dtype)

@@ -44,7 +44,8 @@ PUBLIC: dict[type[Record], str] = {
     quality.TriedSize: "new_tokens saving reading loss_change passed",
     quality.LargerSize: "new_tokens saving budget_seconds",
     quality.Calibration: """method device budget_seconds seconds steps tokens real_text
-        replay_source losses kept_step skipped_steps control text_bytes replay_bytes""",
+        replay_source losses kept_step skipped_steps control text_bytes replay_bytes writing""",
+    quality.Writing: "weight loss_change misquoted passed",
     quality.Control: "matched seconds steps tokens",
     quality.Evaluation: """verdict explanation losses corpus_losses speeds generation chat skills
         embeddings margins logits""",

@@ -94,6 +94,18 @@ class Control(Record):
     tokens: int
 
 
+class Writing(Record):
+    """Calibration taught the model to write its new tokens, and checked the cost halfway."""
+
+    weight: float
+    loss_change: float
+    """This is after / before - 1, in bits per byte of the target language."""
+    misquoted: float
+    """In this share of quotations, a wrong new token was the first choice somewhere."""
+    passed: bool
+    """Where this is false, the other half was trained without it."""
+
+
 class Calibration(Record):
     method: str
     device: str
@@ -114,6 +126,7 @@ class Calibration(Record):
     text_bytes: int | None = None
     """Training drew on this much of the corpus, and on `replay_bytes` of English."""
     replay_bytes: int | None = None
+    writing: Writing | None = None
 
 
 class Loss(Record):

@@ -36,6 +36,17 @@ def notes(report: Report) -> Iterator[str]:
             "predicted the language too badly. It is aimed at this language, and moves other text "
             "a little."
         )
+    if check := report.calibration and report.calibration.writing:
+        taught_how = (
+            "It was taught to write its new tokens too. Halfway through that,"
+            if check.passed
+            else "Teaching it to write its new tokens cost too much, and was given up when"
+        )
+        yield (
+            f"{taught_how} bits per byte on a validation split stood at "
+            f"{figures.signed(check.loss_change)}, and {figures.percent(check.misquoted)} of "
+            "quotations had a wrong new token."
+        )
 
 
 def tried_sizes(report: Report) -> tuple[TriedSize, ...]:

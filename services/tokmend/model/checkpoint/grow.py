@@ -60,6 +60,11 @@ class Growth:
             new[self.ids] = piece_means(flat, self.pieces()).to(flat.dtype)
         return new.reshape(self.rows, *old.shape[1:]).movedim(0, axis).contiguous()
 
+    def silence(self, model: LanguageModel, ids: Tensor) -> None:
+        """Give these ids the mean output row. Its logit is the mean, and so never the highest."""
+        head = model.head.weight
+        head[ids] = head[: self.rows_before].mean(0, dtype=torch.float32).to(head.dtype)
+
     def patched(self, config: dict[str, Any]) -> dict[str, Any]:
         """Give a config.json in which every copy of the vocabulary's size has grown."""
         patched = copy.deepcopy(config)

@@ -13,10 +13,16 @@ class Positions(NamedTuple):
     states: Tensor
     old_total: Tensor
     """The logsumexp of the old ids' logits."""
+    old_best: Tensor
+    """The largest of those logits."""
     slots: Tensor
     """The new token that the next pieces spell, or -1."""
     spelled: Tensor
     """The teacher's logprob of those pieces."""
+    is_chosen: Tensor
+    """The next piece is the teacher's first choice."""
+    is_foreseen: Tensor
+    """So is each piece of that new token, though the teacher has not read it before."""
     is_inside: Tensor
     """The position ends inside a character."""
 

@@ -37,8 +37,9 @@ class Softmax:
         ids = ids.unique()
         if len(fresh := ids[(self._columns[ids] < 0) & (self.slots[ids] < 0)]):
             self._old = torch.cat([self._old, fresh])
-            order = torch.cat([self._old, self.new_ids])
-            self._columns[order] = torch.arange(len(order), device=order.device)
+            self.ids = torch.cat([self._old, self.new_ids])
+            """[columns]"""
+            self._columns[self.ids] = torch.arange(len(self.ids), device=ids.device)
             self._weight = self.model.head.weight[self._old]
 
     def column(self, ids: Tensor) -> Tensor:

@@ -9,24 +9,19 @@ from statistics import fmean
 import regex
 
 from tokmend.model.checkpoint.quantize import Int8Layers
-from tokmend.model.data import passages
 from tokmend.model.data.chat import Chat, Reply
 from tokmend.model.data.conversations import sentences
-from tokmend.model.data.held_out import passage_bytes
 from tokmend.model.data.objective import Objective
 from tokmend.model.evaluate.grading import Reading, render
 from tokmend.model.evaluate.prompts import Prompt
-from tokmend.model.evaluate.score import score
 from tokmend.model.evaluate.tasks import LEAST_READING
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.journal import Journal
+from tokmend.model.search.passage_loss import AIM, PassageLoss
 from tokmend.report.quality import TriedSize
 
 _READ, _OPENING = "Render the following in English.", "Rendered in English:\n\n"
 _SENTENCE_BYTES, _ANSWER_BYTES = 130, 80
-_SCORED_BYTES_A_PROMPT = 190
-_AIM = 0.85
-"""A size may lose this share of a margin, so that the verdict's own sample seldom disagrees."""
 _LORA_CAUTION = 2
 """With LoRA a loss in reading counts so many times.
 
@@ -55,12 +50,7 @@ class Validation:
         most = min(_SENTENCE_BYTES, original.model.context_tokens // 4)
         drawn = islice(sentences(lines, most, random.Random(0)), 20 * prompts)
         texts = sorted(dict.fromkeys(drawn), key=lambda text: len(text.encode()) < most / 2)
-        # Rows gain in a text's first words and lose after them, so sentences would flatter them.
-        cut = list(passages.cut(lines, passage_bytes(original.prefix, original.model)))
-        self._passages = passages.spread(cut, _SCORED_BYTES_A_PROMPT * prompts)
-        self._bits = journal.keep(
-            "passage-bits", float, lambda: sum(score(original, self._passages).bits)
-        )
+        self._loss = PassageLoss(original, lines, prompts, journal)
         self._reading, self._read = None, 0.0
         if chat:
             self._prompts = [
@@ -89,8 +79,7 @@ class Validation:
         self, student: Objective, new_tokens: int, saving: float, *, has_lora: bool
     ) -> TriedSize:
         kept = None
-        bits = sum(score(student, self._passages, self._inputs.new_tokens.tokens).bits)
-        change = bits / max(self._bits, 1e-9) - 1
+        change = self._loss.change(student, self._inputs.new_tokens.tokens)
         if self._reading:
             kept = fmean(self._reading(student, self._prompts, self._replies)) / self._read
         return TriedSize(
@@ -105,4 +94,4 @@ class Validation:
         """Give the larger of the two losses, as a share of what it may be."""
         margins, lost = self._inputs.margins, 0 if reading is None else 1 - reading
         lost *= _LORA_CAUTION if has_lora else 1
-        return max(lost / max(margins.skill, 1e-9), loss_change / max(margins.target, 1e-9)) / _AIM
+        return max(lost / max(margins.skill, 1e-9), loss_change / max(margins.target, 1e-9)) / AIM

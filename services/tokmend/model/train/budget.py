@@ -26,6 +26,8 @@ class TrainState:
     ngram_weight: float = 0.0
     skipped_steps: int = 0
     """These steps moved nothing, because their gradient was not finite."""
+    writing_costs: list[float] | None = None
+    """The check on writing new tokens measured these, once it has been made."""
 
     def spent(self, unit: ControlMatch) -> float:
         return {"time": self.seconds, "steps": self.steps, "bytes": self.target_bytes}[unit]

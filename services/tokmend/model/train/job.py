@@ -2,6 +2,7 @@
 
 import time
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,6 +58,8 @@ class TrainJob:
     initialized: Path
     budget: Budget
     is_control: bool = False
+    row_trainer: Callable[[Classroom, World, float], RowTrainer] | None = None
+    """It replaces the plain one, and is given the share of the budget that is spent."""
 
     def run(self, snapshot: Snapshot, world: World, progress: Progress) -> TrainResult:
         began, inputs, device = time.monotonic(), self.inputs, best_device(world.rank)
@@ -78,8 +81,8 @@ class TrainJob:
         with reproducible(inputs):
             if taught:
                 classroom, growth = self.classroom(device)
-                lessons, materials = classroom.recipe.lessons, [classroom.material]
-                state = trained(RowTrainer(classroom, lessons, materials, inputs.config, world))
+                make = self.row_trainer or self._plain_trainer
+                state = trained(make(classroom, world, self.budget.fraction(state)))
                 if state.steps:
                     classroom.rows.write()
                 return TrainResult(classroom.student, growth, state, classroom.lora.merge())
@@ -91,6 +94,10 @@ class TrainJob:
         changed = trainer.adapters.merge()
         changed = changed if state.kept_step or lora else []
         return TrainResult(student.dataset.objective, student.growth, state, changed)
+
+    def _plain_trainer(self, classroom: Classroom, world: World, _: float) -> RowTrainer:
+        lessons, config = classroom.recipe.lessons, self.inputs.config
+        return RowTrainer(classroom, lessons, [classroom.material], config, world)
 
     @torch.no_grad()
     def classroom(self, device: torch.device) -> tuple[Classroom, Growth]:

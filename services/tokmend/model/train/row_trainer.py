@@ -48,7 +48,7 @@ class RowTrainer:
     def advance(self, state: TrainState, done: float) -> Step | None:
         if (drawn := next(self._batches, None)) is None:
             return None
-        lesson, examples = drawn
+        lesson, examples = self.adapted(drawn[0], state), drawn[1]
         with self._classroom.quantized():
             while (loss := self._try_gradient(lesson, examples)) is None:
                 self._use_less_memory(len(examples))
@@ -61,6 +61,10 @@ class RowTrainer:
         return Step(
             loss if moved else math.nan, round(tokens * lesson.depth), round(size * lesson.depth)
         )
+
+    def adapted(self, lesson: Lesson, state: TrainState) -> Lesson:
+        """Give the lesson as it is taught at this point of the run."""
+        return lesson
 
     def validate(self, state: TrainState) -> None:
         """The rates end at zero and the teacher cannot be overfitted, so the last state is kept."""
