@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from sacrebleu.metrics import CHRF
+from tokenizers import Tokenizer
 
 from benchmarks.chat.models import cached, folder_of, open_chat
 from benchmarks.quality import ntrex
@@ -35,9 +36,9 @@ class Answers:
     texts: list[str]
     tokens: list[int]
 
-    @property
-    def bytes_per_token(self) -> float:
-        return sum(len(text.encode()) for text in self.texts) / sum(self.tokens)
+    def bytes_per_token(self, draws: np.ndarray) -> np.ndarray:
+        sizes = np.array([len(text.encode()) for text in self.texts])
+        return sizes[draws].sum(1) / np.array(self.tokens)[draws].sum(1)
 
 
 def skill_tasks(job: Job) -> tuple[Task, Task, Task]:
@@ -67,8 +68,7 @@ def answers(job: Job, task: Task, repaired: bool) -> Answers:
 
 def chrf(task: Task, before: Answers, after: Answers) -> tuple[float, float, tuple[float, float]]:
     """Give both corpus scores, and the 95% paired bootstrap interval of their ratio."""
-    metric, count = CHRF(), len(task.references)
-    draws = [range(count), *np.random.default_rng(0).integers(count, size=(BOOTSTRAP_DRAWS, count))]
+    metric, draws = CHRF(), _draws(len(task.references))
 
     def scores(texts: list[str]) -> np.ndarray:
         counts = np.array(metric._extract_corpus_statistics(texts, [task.references]))
@@ -76,6 +76,20 @@ def chrf(task: Task, before: Answers, after: Answers) -> tuple[float, float, tup
 
     old, new = scores(before.texts), scores(after.texts)
     return old[0], new[0], interval(new[1:] / old[1:])
+
+
+def bytes_per_token(before: Answers, after: Answers) -> tuple[float, float, tuple[float, float]]:
+    """Give the same of each model's own answers, whose wordings and loops differ."""
+    old, new = (each.bytes_per_token(_draws(len(each.texts))) for each in (before, after))
+    return old[0], new[0], interval(new[1:] / old[1:])
+
+
+def saved(job: Job, found: Answers) -> float:
+    """Give the share of tokens that they save, against the same text in the original's tokens."""
+    with job.inputs() as inputs:
+        tokenizer = Tokenizer.from_file(str(inputs.old_tokenizer))
+    encoded = tokenizer.encode_batch(found.texts, add_special_tokens=False)
+    return 1 - sum(found.tokens) / sum(map(len, encoded))
 
 
 def bytes_a_second(job: Job) -> list[float]:
@@ -88,6 +102,12 @@ def in_script(job: Job, found: Answers) -> list[bool]:
     """Tell for each answer whether most of its letters are the target's."""
     target = resolve_target(LANGUAGES[job.language][0], job.language).pattern
     return [script_share([text], target) > 0.5 for text in found.texts]
+
+
+def _draws(count: int) -> np.ndarray:
+    """[1 + bootstrap draws, count]: the first takes each answer once."""
+    drawn = np.random.default_rng(0).integers(count, size=(BOOTSTRAP_DRAWS, count))
+    return np.vstack([np.arange(count), drawn])
 
 
 def _answer(job: Job, task: Task, repaired: bool) -> tuple[list[str], list[int]]:

@@ -8,9 +8,11 @@ from functools import partial
 from benchmarks.chat.answers import (
     answers,
     bytes_a_second,
+    bytes_per_token,
     chrf,
     english_task,
     in_script,
+    saved,
     skill_tasks,
 )
 from benchmarks.chat.controls import Rounded
@@ -58,10 +60,14 @@ class Case:
 
     def _writing(self) -> Figures:
         task = skill_tasks(self.job)[1]
-        old, new = (answers(self.job, task, repaired).bytes_per_token for repaired in (False, True))
-        name, detail = "bytes per written token / original", f"{new:.2f} and {old:.2f}"
+        both = [answers(self.job, task, repaired) for repaired in (False, True)]
+        old, new, (low, high) = bytes_per_token(*both)
+        name = "bytes per written token / original"
+        detail = f"{new:.2f} and {old:.2f}; 95% interval {low:.3f} to {high:.3f}"
         yield Figure(name, new / old, self.least_bytes_per_token, detail=detail)
-        stays = paired(*(in_script(self.job, answers(self.job, task, r)) for r in (False, True)))
+        old, new = (saved(self.job, each) for each in both)
+        yield Figure("saved in its own translations", new, detail=f"the original's: {old:.2%}")
+        stays = paired(*(in_script(self.job, each) for each in both))
         detail = f"{stays.after:.0%} and {stays.before:.0%} of the answers"
         yield Figure(
             "in the language, 95% upper bound of change", stays.interval[1], 0, detail=detail

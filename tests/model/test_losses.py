@@ -101,9 +101,8 @@ def test_a_new_token_costs_more_where_it_would_break_a_character(taught, text, i
 def test_a_kept_position_has_the_new_token_that_follows_and_the_likelihood_of_its_pieces(taught):
     classroom = classroom_of(taught)
     outputs = classroom.outputs(READING, [example_of(classroom, WORDS[2])])
-    old_spelling(outputs)
     torch.manual_seed(0)
-    kept = outputs.memory.sample(1, 500)
+    kept, _ = outputs.recalled
     assert set(kept.slots.tolist()) == {2, -1}
     [spelled] = kept.spelled[kept.slots == 2].unique()
     first = outputs.teacher.states[0, 0]

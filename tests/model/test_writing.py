@@ -22,7 +22,6 @@ from tokmend.model.journal import Journal
 from tokmend.model.losses.greedy_writing import greedy_writing
 from tokmend.model.losses.kept_states import Positions
 from tokmend.model.losses.misquoting import misquoting
-from tokmend.model.losses.old_spelling import old_spelling
 from tokmend.model.losses.outputs import Outputs
 from tokmend.model.recipes import READING
 from tokmend.model.search.passage_loss import PassageLoss, validation_prompts
@@ -65,9 +64,8 @@ def test_a_token_is_foreseen_where_the_teacher_chooses_every_piece_and_is_not_co
     classroom = classroom_of(taught)
     example = example_of(classroom, " र ".join(sentences(2, seed=2)))
     outputs = classroom.outputs(READING, [example])
-    old_spelling(outputs)
     torch.manual_seed(0)
-    kept, softmax = outputs.memory.sample(1, 5000), outputs.softmax
+    (kept, _), softmax = outputs.recalled, outputs.softmax
     states, [old_ids], [ids] = outputs.teacher.states[0], outputs.batch.old_ids, outputs.batch.ids
     best, choices = softmax.old_logits(states).max(1)
     is_chosen = softmax.ids[choices[:-1]] == old_ids[1:]
@@ -100,9 +98,9 @@ def test_the_right_token_is_raised_where_foreseen_and_wrong_ones_lowered_where_t
 ):
     classroom = classroom_of(taught)
     outputs = classroom.outputs(READING, [example_of(classroom, WORDS[0])])
-    outputs.softmax.new_logits = lambda states, rows: rows.new_zeros(len(states), len(rows))
     values = [0.0], -math.log(probability), 0.0, 2, -1.0, is_chosen, is_foreseen, False
-    outputs.memory.add(Positions(*(torch.tensor([each], device=best_device()) for each in values)))
+    seen = Positions(*(torch.tensor([each], device=best_device()) for each in values))
+    vars(outputs)["recalled"] = seen, seen.states.new_zeros(1, len(WORDS))
     assert greedy_writing(outputs).item() == pytest.approx(expected, abs=1e-6)
 
 

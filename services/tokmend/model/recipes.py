@@ -89,6 +89,8 @@ RECIPES: dict[Mode, RowRecipe] = {
 
 def with_writing(lesson: Lesson, weight: float) -> Lesson:
     """Teach it to write new tokens on the teacher's kept states, and to quote no wrong one."""
+    if not weight:
+        return lesson
     writing = [(greedy_writing, weight)] * (old_spelling in dict(lesson.losses))
     quoting = [(misquoting, _MISQUOTING * weight)] * (lesson.source in _QUOTATIONS)
     return replace(lesson, losses=(*lesson.losses, *writing, *quoting))

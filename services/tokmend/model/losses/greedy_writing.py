@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from tokmend.model.losses.misquoting import wrong_choice
-from tokmend.model.losses.old_spelling import BATCHES_A_STEP, STATES_A_BATCH
 from tokmend.model.losses.outputs import Outputs
 from tokmend.model.losses.whole_characters import breaking
 
@@ -22,9 +21,8 @@ _SURE = math.log(0.7)
 
 
 def greedy_writing(outputs: Outputs) -> Tensor:
-    """It draws on the states that `old_spelling` keeps, and so comes after that in a lesson."""
-    softmax, seen = outputs.softmax, outputs.memory.sample(BATCHES_A_STEP, STATES_A_BATCH)
-    leads = softmax.new_logits(seen.states, outputs.output_rows) - seen.old_best[:, None]
+    softmax, (seen, logits) = outputs.softmax, outputs.recalled
+    leads = logits - seen.old_best[:, None]
     lead = leads.gather(1, seen.slots.clamp(min=0)[:, None])[:, 0]
     is_sure = seen.is_chosen & (seen.old_best - seen.old_total > _SURE)
     missed, wrong = softplus(-lead) * seen.is_foreseen, wrong_choice(leads, seen.slots) * is_sure

@@ -15,8 +15,10 @@ from torch import Tensor, nn
 from tokmend.model.data.collator import AlignedBatch
 from tokmend.model.data.prefix_cache import PrefixCache
 from tokmend.model.init.mixed_rows import put_rows
-from tokmend.model.losses.kept_states import KeptStates
+from tokmend.model.losses.kept_states import KeptStates, Positions, positions_of
 from tokmend.model.losses.softmax import Softmax
+
+_RECALLED_BATCHES, _STATES_A_BATCH = 16, 128
 
 
 class Pass(NamedTuple):
@@ -59,6 +61,13 @@ class Outputs:
     def teacher(self) -> Pass:
         batch = self.batch
         return Pass(*self.reader.run(batch.prefix, batch.old_ids, self.watched, self.stop))
+
+    @cached_property
+    def recalled(self) -> tuple[Positions, Tensor]:
+        """Keep this batch's positions, and draw from all, with [drawn, new tokens] logits."""
+        self.memory.add(positions_of(self.batch, self.teacher.states, self.softmax))
+        drawn = self.memory.sample(_RECALLED_BATCHES, _STATES_A_BATCH)
+        return drawn, self.softmax.new_logits(drawn.states, self.output_rows)
 
     def aligned(self, states: Tensor) -> Tensor:
         """Take the teacher's [rows, T, width] at the student's boundaries: [rows, S, width]."""

@@ -16,7 +16,7 @@ from tokmend.model.data import sources
 from tokmend.model.data.dataset import split_lines
 from tokmend.model.inputs import ModelInputs
 from tokmend.model.journal import Journal
-from tokmend.model.recipes import READING, RECIPES, Lesson, with_writing
+from tokmend.model.recipes import READING, RECIPES
 from tokmend.model.search.passage_loss import AIM, PassageLoss, validation_prompts
 from tokmend.model.train.budget import Step, TrainState
 from tokmend.model.train.classroom import Classroom
@@ -64,7 +64,8 @@ class WritingPlan:
         """Give the change in bits per byte, and the share misquoted, on the validation split."""
         inputs, model, lines = self.inputs, classroom.model, split_lines(self.inputs.texts)[1]
         prompts = validation_prompts(Compute.of(inputs, model.device, model.stored.parameters))
-        # With no LoRA and its new ids silenced, the grown model is the original.
+        # With no LoRA and its new ids silenced, the grown model is the original. It is scored
+        # again, since the search may have run on another kind of device, with other passages.
         classroom.growth.silence(model, classroom.rows.ids)
         original = classroom.replay.objective(model, inputs.old_tokenizer)
         loss = PassageLoss(original, lines, prompts, Journal())
@@ -95,7 +96,7 @@ def misquoted(classroom: Classroom, lines: list[str], count: int) -> float:
 class _WritingTrainer(RowTrainer):
     """Another model may pay more, so the costs are measured halfway.
 
-    Where they are too high the other half trains without writing, which takes them back.
+    Where they are too high the other half trains without writing.
     """
 
     def __init__(
@@ -109,8 +110,6 @@ class _WritingTrainer(RowTrainer):
         if state.writing_costs is None and done >= self._halfway:
             costs = self._plan.costs(self._classroom)
             state.writing_costs = self.world.mean(costs, self.model.device)
-        return super().advance(state, done)
-
-    def adapted(self, lesson: Lesson, state: TrainState) -> Lesson:
         found = self._plan.outcome(state)
-        return lesson if found and not found.passed else with_writing(lesson, self._plan.weight)
+        self.writing_weight = 0 if found and not found.passed else self._plan.weight
+        return super().advance(state, done)

@@ -81,8 +81,11 @@ class TrainJob:
         with reproducible(inputs):
             if taught:
                 classroom, growth = self.classroom(device)
-                make = self.row_trainer or self._plain_trainer
-                state = trained(make(classroom, world, self.budget.fraction(state)))
+                if self.row_trainer:
+                    state = trained(self.row_trainer(classroom, world, self.budget.fraction(state)))
+                else:
+                    lessons, materials = classroom.recipe.lessons, [classroom.material]
+                    state = trained(RowTrainer(classroom, lessons, materials, inputs.config, world))
                 if state.steps:
                     classroom.rows.write()
                 return TrainResult(classroom.student, growth, state, classroom.lora.merge())
@@ -94,10 +97,6 @@ class TrainJob:
         changed = trainer.adapters.merge()
         changed = changed if state.kept_step or lora else []
         return TrainResult(student.dataset.objective, student.growth, state, changed)
-
-    def _plain_trainer(self, classroom: Classroom, world: World, _: float) -> RowTrainer:
-        lessons, config = classroom.recipe.lessons, self.inputs.config
-        return RowTrainer(classroom, lessons, [classroom.material], config, world)
 
     @torch.no_grad()
     def classroom(self, device: torch.device) -> tuple[Classroom, Growth]:

@@ -13,7 +13,7 @@ from tokmend.model.config import TrainConfig
 from tokmend.model.data.collator import Example
 from tokmend.model.data.material import Material
 from tokmend.model.device import is_out_of_memory, release_memory
-from tokmend.model.recipes import Lesson, with_lora
+from tokmend.model.recipes import Lesson, with_lora, with_writing
 from tokmend.model.train.budget import Step, TrainState
 from tokmend.model.train.classroom import Classroom
 from tokmend.model.train.distributed import World
@@ -39,7 +39,7 @@ class RowTrainer:
         self.optimizer = adam([*rows.groups(scale), *lora.groups(scale)], self.model.device)
         self._classroom, self._materials = classroom, materials
         self._lessons = with_lora(lessons) if lora else lessons
-        self._parts = 1
+        self.writing_weight, self._parts = 0.0, 1
         self._batches: Iterator[tuple[Lesson, list[Example]]] = iter(())
 
     def begin(self, seed: int) -> None:
@@ -48,7 +48,7 @@ class RowTrainer:
     def advance(self, state: TrainState, done: float) -> Step | None:
         if (drawn := next(self._batches, None)) is None:
             return None
-        lesson, examples = self.adapted(drawn[0], state), drawn[1]
+        lesson, examples = with_writing(drawn[0], self.writing_weight), drawn[1]
         with self._classroom.quantized():
             while (loss := self._try_gradient(lesson, examples)) is None:
                 self._use_less_memory(len(examples))
@@ -61,10 +61,6 @@ class RowTrainer:
         return Step(
             loss if moved else math.nan, round(tokens * lesson.depth), round(size * lesson.depth)
         )
-
-    def adapted(self, lesson: Lesson, state: TrainState) -> Lesson:
-        """Give the lesson as it is taught at this point of the run."""
-        return lesson
 
     def validate(self, state: TrainState) -> None:
         """The rates end at zero and the teacher cannot be overfitted, so the last state is kept."""
