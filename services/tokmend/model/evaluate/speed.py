@@ -16,18 +16,23 @@ _Result = TypeVar("_Result")
 def writing_speed(
     old: Objective, new: Objective, prompts: Sequence[str], tokens: int
 ) -> BeforeAfter:
-    """Time each model's own text in bytes a second, one prompt at a time, reading included."""
-    sizes, seconds = [0, 0], [0.0, 0.0]
+    """Give bytes a second, one prompt at a time, reading included.
+
+    Both are timed for what the repair writes: the original takes the steps that it would need for
+    that text. Two short samples differ more in bytes per token than most repairs change it.
+    """
+    size, old_seconds, new_seconds = 0, 0.0, 0.0
     for model in (old, new):  # A first call loads kernels and grows the allocator.
         generate(model, [model.prefix], 2)
     for seed, prompt in enumerate(prompts):
-        for side in (0, 1) if seed % 2 else (1, 0):
-            model = (old, new)[side]
-            ids = [*model.prefix, *model.encode(prompt)]
-            [written], took = _timed(partial(generate, model, [ids], tokens, Sampling(seed)))
-            sizes[side] += len(model.tokenizer.decode(written).replace("\ufffd", "").encode())
-            seconds[side] += took
-    return BeforeAfter(before=sizes[0] / seconds[0], after=sizes[1] / seconds[1])
+        written, took = _write(new, prompt, tokens, seed)
+        read, decode = new.encode(prompt), new.tokenizer.decode
+        text = decode(read + written)[len(decode(read)) :].replace("\ufffd", "")
+        steps = max(len(old.encode(prompt + text)) - len(old.encode(prompt)), 1)
+        size, new_seconds = size + len(text.encode()), new_seconds + took
+        written, took = _write(old, prompt, steps, seed)
+        old_seconds += took * steps / len(written)  # Its context can end first.
+    return BeforeAfter(before=size / old_seconds, after=size / new_seconds)
 
 
 def reading_cost(
@@ -39,6 +44,12 @@ def reading_cost(
     )
     cache = BeforeAfter(before=old_bytes, after=new_bytes) if old_bytes else None
     return BeforeAfter(before=old_seconds, after=new_seconds), cache
+
+
+def _write(model: Objective, prompt: str, tokens: int, seed: int) -> tuple[list[int], float]:
+    ids = [*model.prefix, *model.encode(prompt)]
+    [written], took = _timed(partial(generate, model, [ids], tokens, Sampling(seed)))
+    return written, took
 
 
 def _cache_bytes(objective: Objective, prompt: str) -> int:
