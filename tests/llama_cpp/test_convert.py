@@ -89,6 +89,7 @@ def test_dense_modules_are_refused_and_not_dropped(tmp_path):
 def test_llama_cpp_writes_what_transformers_does(tmp_path, model_type, tokenizer, language):
     import transformers
 
+    program("llama-server")
     text = made_up_text(language, 200)
     options = {"text": text, "language": language, "regex": "keep"}
     files, _ = repair_tokenizer(real_tokenizer(tokenizer), tmp_path, None, **options)
