@@ -104,6 +104,18 @@ def test_a_search_in_which_nothing_passed_says_so_with_the_budget_to_try():
     assert not opening(searched(True, False, verdict="worse")).warnings
 
 
+def test_a_size_that_passed_the_search_and_failed_the_verdict_is_halved_not_trained_longer():
+    found = opening(searched(True, True, False, verdict="worse"))
+    assert found.changes == {"new_tokens": 50}
+    assert build_request(parsed(found.command)).new_tokens == 50
+    assert not opening(searched(True, True, False, verdict="better")).changes
+
+
+def test_a_resumed_repair_is_not_told_to_change_its_tokens():
+    found = opening(searched(True, verdict="worse", request={"resume": "repaired"}))
+    assert "new_tokens" not in found.changes and "budget_seconds" in found.changes
+
+
 @pytest.mark.parametrize(("seconds", "budget"), [(183, None), (300, 1200)])
 def test_a_budget_that_setting_up_overran_is_not_advised_again(seconds, budget):
     run = trained(seconds=seconds, steps=1)

@@ -191,6 +191,8 @@ def _remedy(report: Report) -> tuple[str, dict[str, object]] | None:
         return "Let it find the largest vocabulary that passes:", {"new_tokens": None} | time
     if teaching.lora_may_have_done_harm(report):
         return "Repair it with the new rows alone, which saves less:", {"lora_rank": 0}
+    if fewer := teaching.fewer_tokens(report):
+        return "Repair it with fewer tokens, which saves less:", {"new_tokens": fewer}
     if run and (report.verdict == "worse" or teaching.no_size_passed(report)):
         return "Train it for longer:", longer
     if report.request.apply and report.verdict == "worse" and not report.adapter:

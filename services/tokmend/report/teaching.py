@@ -59,6 +59,16 @@ def no_size_passed(report: Report) -> bool:
     return bool(tried) and not any(size.passed for size in tried) and not report.passes
 
 
+def fewer_tokens(report: Report) -> int:
+    """Give half of a size that passed the search and failed the verdict, or else 0.
+
+    A longer search would spend the same margins on more tokens.
+    """
+    if report.verdict != "worse" or report.request.resume:
+        return 0
+    return max((size.new_tokens for size in tried_sizes(report) if size.passed), default=0) // 2
+
+
 def lora_may_have_done_harm(report: Report) -> bool:
     """The search that added it measures only reading among the skills, and no other text."""
     taught = report.initialization and report.initialization.distillation
